@@ -1,0 +1,1 @@
+"""The public verbs, which choose between this process and a Ray cluster."""

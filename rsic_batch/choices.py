@@ -1,0 +1,6 @@
+"""Option values shared by the command line, the Python API and the stored formats."""
+
+from typing import Literal
+
+Decoder = Literal["fusion", "beam", "retrieval"]
+Precision = Literal["auto", "float32"]

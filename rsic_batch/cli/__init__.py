@@ -1,0 +1,1 @@
+"""The `rsic` command: arguments in, tables and progress out."""

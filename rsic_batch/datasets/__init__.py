@@ -1,0 +1,1 @@
+"""Captioned images: readers, checks and augmentation."""

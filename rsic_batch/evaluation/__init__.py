@@ -1,0 +1,1 @@
+"""Caption metrics and the baselines that stand beside a model."""

@@ -1,0 +1,1 @@
+"""A model folder, and the engine that turns tiles into captions with it."""

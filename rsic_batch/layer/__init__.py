@@ -1,0 +1,1 @@
+"""The GeoParquet caption layer: schema, manifest, parts, search and export."""

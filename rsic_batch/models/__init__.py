@@ -1,0 +1,1 @@
+"""The networks. They import only torch, timm, transformers, numpy and safetensors."""

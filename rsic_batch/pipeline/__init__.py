@@ -1,0 +1,1 @@
+"""The plan, the stages as plain callables, and the in-process runner."""

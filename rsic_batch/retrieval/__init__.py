@@ -1,0 +1,1 @@
+"""Sharded FAISS search, the gallery of captioned examples, and consensus."""

@@ -1,0 +1,88 @@
+"""Exact inner-product search over FAISS shards, wherever the shards run."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple, Protocol
+
+import faiss
+import numpy as np
+from numpy.typing import NDArray
+
+Vectors = NDArray[np.floating]
+
+
+class Neighbours(NamedTuple):
+    """Best first, and the lower id first among equals. Both arrays are [queries, k]."""
+
+    similarities: NDArray[np.float32]
+    ids: NDArray[np.int64]
+
+
+class VectorIndex(Protocol):
+    def search(self, queries: Vectors, k: int) -> Neighbours:
+        """The k nearest vectors of each query, or all of them if there are fewer."""
+
+
+def merge(results: Sequence[Neighbours], k: int) -> Neighbours:
+    similarities = np.concatenate([result.similarities for result in results], axis=1)
+    ids = np.concatenate([result.ids for result in results], axis=1)
+    order = np.lexsort((ids, -similarities), axis=1)[:, :k]
+    return Neighbours(np.take_along_axis(similarities, order, 1), np.take_along_axis(ids, order, 1))
+
+
+def split(vectors: Vectors, shards: int) -> list[tuple[Vectors, int]]:
+    """The arguments of each non-empty `Shard`: its vectors and the id of the first."""
+    edges = np.unique(np.linspace(0, len(vectors), shards + 1).astype(int))
+    return [(vectors[a:b], int(a)) for a, b in pairwise(edges)]
+
+
+class Shard:
+    """A run of vectors with consecutive ids, on the GPU when faiss-gpu finds one."""
+
+    # FAISS cuts ties and near-ties by the layout of its blocks, which differs between shardings.
+    _SPARE = 16
+    _ROUNDING = 1e-5
+    _GPU_MAX_K = 2048
+
+    def __init__(self, vectors: Vectors, first_id: int = 0) -> None:
+        self._vectors = vectors
+        self._first_id = first_id
+        self._index = faiss.IndexFlatIP(vectors.shape[1])
+        self._largest_k = len(vectors)
+        if faiss.get_num_gpus():
+            self._index = faiss.index_cpu_to_all_gpus(self._index, ngpu=1)
+            self._largest_k = min(len(vectors), self._GPU_MAX_K)
+        self._index.add(np.ascontiguousarray(vectors, dtype=np.float32))
+
+    def search(self, queries: Vectors, k: int) -> Neighbours:
+        queries = np.ascontiguousarray(queries, dtype=np.float32)
+        k = min(k, len(self._vectors))
+        return self._search(queries, k, min(k + self._SPARE, self._largest_k))
+
+    def _search(self, queries: NDArray[np.float32], k: int, fetch: int) -> Neighbours:
+        rough, rows = self._index.search(queries, fetch)
+        # Scored again one pair at a time, so that a pair has one score in any shard or batch.
+        exact = np.array(
+            [(self._vectors[r] * q).sum(axis=1) for q, r in zip(queries, rows, strict=True)],
+            dtype=np.float32,
+        ).reshape(rows.shape)
+        best = merge([Neighbours(exact, rows + self._first_id)], k)
+        tie_was_cut = rough[:, k - 1] - rough[:, -1] < self._ROUNDING
+        if fetch < self._largest_k and tie_was_cut.any():
+            wider = self._search(queries[tie_was_cut], k, min(4 * fetch, self._largest_k))
+            best.similarities[tie_was_cut], best.ids[tie_was_cut] = wider
+        return best
+
+
+class ShardedIndex:
+    """Shards in this process. Any number of them gives the result of one flat search."""
+
+    def __init__(self, shards: Sequence[VectorIndex]) -> None:
+        self._shards = shards
+
+    @classmethod
+    def of(cls, vectors: Vectors, shards: int = 1) -> "ShardedIndex":
+        return cls([Shard(*arguments) for arguments in split(vectors, shards)])
+
+    def search(self, queries: Vectors, k: int) -> Neighbours:
+        return merge([shard.search(queries, k) for shard in self._shards], k)

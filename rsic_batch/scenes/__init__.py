@@ -1,0 +1,1 @@
+"""Rasters in, ground-square tiles and their footprints out."""

@@ -1,0 +1,1 @@
+"""One training loop and the steps that turn a dataset into a model folder."""
