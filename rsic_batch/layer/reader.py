@@ -1,0 +1,73 @@
+"""Open a layer that exists."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+from pyarrow import fs
+
+from rsic_batch.layer.manifest import Manifest
+from rsic_batch.layer.parts import Part
+from rsic_batch.layer.schema import SCHEMA
+from rsic_batch.storage import Location, locate
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+
+def open_layer(location: str | os.PathLike[str] | Location) -> "Layer":
+    folder = locate(location)
+    return Layer(folder, Manifest.read(folder))
+
+
+def part_files(layer: Location) -> dict[str, fs.FileInfo]:
+    """The layer's Parquet parts by name, in order."""
+    names = {entry.base_name: entry for entry in layer.entries()}
+    return {
+        name.removesuffix(".parquet"): names[name]
+        for name in sorted(names)
+        if name.startswith("part-") and name.endswith(".parquet")
+    }
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A snapshot: the parts are listed once, on first use."""
+
+    location: Location
+    manifest: Manifest
+
+    @cached_property
+    def files(self) -> dict[str, fs.FileInfo]:
+        return part_files(self.location)
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        """In order of name. Each has at least one row."""
+        return [Part(self.location, name) for name in self.files]
+
+    @cached_property
+    def version(self) -> str:
+        """Changes when a part is added, removed or rewritten: the key for derived indexes."""
+        listing = [(name, file.size, file.mtime_ns) for name, file in self.files.items()]
+        return hashlib.sha256(repr(listing).encode()).hexdigest()[:16]
+
+    def dataset(self) -> ds.Dataset:
+        paths = [file.path for file in self.files.values()]
+        return ds.dataset(paths, SCHEMA, "parquet", self.location.filesystem)
+
+    def read(self) -> "GeoDataFrame":
+        return to_geodataframe(self.dataset().to_table())
+
+
+def to_geodataframe(rows: pa.Table) -> "GeoDataFrame":
+    """Rows of a layer as `geopandas.read_parquet` gives them: with no `bbox` column."""
+    from geopandas import GeoDataFrame, GeoSeries
+
+    frame = rows.select([name for name in rows.column_names if name != "bbox"]).to_pandas()
+    frame["geometry"] = GeoSeries.from_wkb(frame["geometry"], crs="OGC:CRS84")
+    return GeoDataFrame(frame)
