@@ -1,1 +1,35 @@
-"""Rasters in, ground-square tiles and their footprints out."""
+"""Rasters in, ground-square tiles and their footprints out.
+
+find_sources -> plan_scene -> Scene.units -> read_unit -> Tiles
+"""
+
+from rsic_batch.scenes.aoi import read_aoi
+from rsic_batch.scenes.discovery import find_sources
+from rsic_batch.scenes.gdal import open_raster
+from rsic_batch.scenes.look import scene_look
+from rsic_batch.scenes.planning import open_scene, plan_scene
+from rsic_batch.scenes.redaction import redact
+from rsic_batch.scenes.scene import Scene, Unit
+from rsic_batch.scenes.settings import MAX_TILES, TileSettings, check_run_size, parse_bands
+from rsic_batch.scenes.source import Source
+from rsic_batch.scenes.tiles import Tiles, read_unit, read_window
+
+__all__ = [
+    "MAX_TILES",
+    "Scene",
+    "Source",
+    "TileSettings",
+    "Tiles",
+    "Unit",
+    "check_run_size",
+    "find_sources",
+    "open_raster",
+    "open_scene",
+    "parse_bands",
+    "plan_scene",
+    "read_aoi",
+    "read_unit",
+    "read_window",
+    "redact",
+    "scene_look",
+]

@@ -1,0 +1,68 @@
+"""Finds the black or white margin of a scene whose file does not declare it as missing data.
+
+A collar is perfectly flat, which water, shadow and snow are not. Flatness is judged in cells.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsic_batch.scenes.raw import Mask
+
+_CELL = 8
+_FLAT = 1  # JPEG may leave a flat area this far from pure black or white,
+_RINGING = 12  # and this far near the edge of the picture.
+_LARGE_HOLE = (224 // _CELL) ** 2  # cells
+
+
+def find_collar(pixels: NDArray[np.uint8], has_white_corner: Callable[[], bool]) -> Mask | None:
+    """The collar's pixels in an [H, W, 3] part of a scene, or None if there are none.
+
+    White counts only if a corner of the scene is white too, since roofs and snow can burn out.
+    """
+    glance = pixels[:: _CELL * 2, :: _CELL * 2].transpose(2, 0, 1).copy()
+    collar = None
+    if (glance.max(axis=0) <= _FLAT).any():
+        brightest = np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
+        collar = _flat_margin(brightest, holes_too=True)
+    if (glance.min(axis=0) >= 255 - _FLAT).any() and has_white_corner():
+        darkest = np.minimum(np.minimum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
+        white = _flat_margin(255 - darkest, holes_too=False)
+        if white is not None:
+            collar = white if collar is None else collar | white
+    return collar
+
+
+def wide_areas(mask: Mask) -> Mask:
+    """`mask` without its specks."""
+    return mask & _around(_full_cells(mask), mask.shape)
+
+
+def _flat_margin(distance: NDArray[np.uint8], holes_too: bool) -> Mask | None:
+    """`distance` is how far each pixel is from the collar's colour."""
+    cells = _full_cells(distance <= _FLAT)
+    if not cells.any():
+        return None
+    from scipy.ndimage import label  # Slow to import, and most scenes have no collar.
+
+    regions, _ = label(cells)
+    is_collar = holes_too & (np.bincount(regions.ravel()) >= _LARGE_HOLE)
+    is_collar[np.concatenate([regions[0], regions[-1], regions[:, 0], regions[:, -1]])] = True
+    is_collar[0] = False
+    if not is_collar.any():
+        return None
+    return _around(is_collar[regions], distance.shape) & (distance <= _RINGING)
+
+
+def _full_cells(mask: Mask) -> Mask:
+    padded = np.pad(mask, [(0, -side % _CELL) for side in mask.shape], mode="edge")
+    rows = padded.reshape(-1, _CELL, padded.shape[1]).all(axis=1)
+    return np.asarray(rows.reshape(len(rows), -1, _CELL).all(axis=2))
+
+
+def _around(cells: Mask, shape: tuple[int, ...]) -> Mask:
+    """The pixels within two cells of the given ones: the reach of one JPEG block."""
+    windows = np.lib.stride_tricks.sliding_window_view
+    grown = windows(windows(np.pad(cells, 2), 5, axis=0).any(axis=-1), 5, axis=1).any(axis=-1)
+    return np.asarray(grown.repeat(_CELL, axis=1).repeat(_CELL, axis=0)[: shape[0], : shape[1]])

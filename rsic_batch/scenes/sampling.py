@@ -1,0 +1,84 @@
+"""A few of a scene's pixels, the same ones in every process, to judge the whole scene by."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from rasterio import DatasetReader
+from rasterio.windows import Window
+
+from rsic_batch.scenes.blocks import is_unwritten
+from rsic_batch.scenes.gdal import GDAL_ERRORS
+from rsic_batch.scenes.raw import declared_valid, read_values
+
+_PATCH = 256
+_PATCHES = 48
+_FEWEST_PATCHES = 8  # Enough for a mostly empty scene, after decoding this many patches:
+_PATIENCE = 1000
+_CORNER = 4
+
+
+def sample_pixels(
+    dataset: DatasetReader, bands: Sequence[int], alpha: int | None, fill: float | None
+) -> NDArray[Any]:
+    """[bands + alpha, N] values from all over the scene, without nodata, black or `fill`."""
+    longest = max(dataset.shape)
+    step = max([1, *(s for s in dataset.overviews(bands[0]) if longest / s >= 4 * _PATCH)])
+    thinning = min(math.ceil(math.sqrt(dataset.width * dataset.height) / step / _PATCH), 4)
+    wanted = [*bands, alpha] if alpha else list(bands)
+    found = []
+    for tried, window in enumerate(_patches(dataset, bands, _PATCH * step)):
+        try:
+            values = read_values(dataset, wanted, window, step)
+            valid = declared_valid(dataset, bands, window, step, values[: len(bands)])
+        except GDAL_ERRORS:
+            _pass_over_local_damage(dataset)
+            continue
+        colours = values[: len(bands)]
+        keep = (colours != 0).any(axis=0) & (colours != fill).any(axis=0)
+        keep &= True if valid is None else valid
+        if keep.any():
+            found.append(values[:, keep][:, :: thinning**2 + 1])
+        if len(found) >= (_PATCHES if tried < _PATIENCE else _FEWEST_PATCHES):
+            break
+    return np.concatenate(found or [np.empty((len(wanted), 0))], axis=1)
+
+
+def corner_grey(dataset: DatasetReader, bands: Sequence[int]) -> float | None:
+    """The value of the brightest corner that is one flat grey, as a white collar's would be."""
+    width, height = min(_CORNER, dataset.width), min(_CORNER, dataset.height)
+    greys = []
+    for row in (0, dataset.height - height):
+        for col in (0, dataset.width - width):
+            try:
+                values = read_values(dataset, bands, Window(col, row, width, height))
+            except GDAL_ERRORS:
+                _pass_over_local_damage(dataset)
+                continue
+            jpeg_noise = 1 if values.dtype == np.uint8 else 0
+            if float(values.max()) - float(values.min()) <= jpeg_noise:
+                greys.append(float(values.max()))
+    return max(greys, default=None)
+
+
+def _patches(dataset: DatasetReader, bands: Sequence[int], side: int) -> Iterator[Window]:
+    """Every stored patch once, in an order that spreads the first few over the scene."""
+    across = math.ceil(dataset.width / side)
+    count = across * math.ceil(dataset.height / side)
+    jump = next(n for n in range(round(count * 0.618), 2 * count + 1) if math.gcd(n, count) == 1)
+    for index in range(count):
+        row, col = (side * n for n in divmod(index * jump % count, across))
+        window = Window(col, row, min(side, dataset.width - col), min(side, dataset.height - row))
+        if not is_unwritten(dataset, bands, window):
+            yield window
+
+
+def _pass_over_local_damage(dataset: DatasetReader) -> None:
+    """Damage on a disk is the same for every worker, and should fail only the units it touches.
+
+    A failed request is not: passing over it would give this worker a stretch of its own.
+    """
+    if any(file.startswith("/vsi") for file in dataset.files):
+        raise
