@@ -1,16 +1,35 @@
 """One captioned image, and its pixels."""
 
 import hashlib
+import io
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
+from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
 
 from rsic_batch.errors import InputError
+from rsic_batch.storage import locate
 
 Split = Literal["train", "val", "test"]
+T = TypeVar("T")
+
+_THREADS = 8  # More than most machines' cores, since a bucket's images are mostly waited for.
+_DIGEST_SIZE = 224
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """The part of a scene that one row of a caption layer describes."""
+
+    window: tuple[int, int, int, int]  # col_off, row_off, width, height
+    bands: tuple[int, ...] | None = None
+    crs: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,21 +42,50 @@ class Example:
     split: Split
     image: str  # absolute path or URL
     origin: str = ""  # the file and row that list it, for messages
+    cut: Cut | None = None
 
 
 def load_image(example: Example, size: int) -> NDArray[np.uint8]:
     """The whole image, resized to [size, size, 3]."""
-    return np.array(_decode(example).resize((size, size), Image.Resampling.BILINEAR))
+    return np.array(_decode(example, size).resize((size, size), Image.Resampling.BILINEAR))
 
 
 def digest(example: Example) -> str:
     """A hash of the pixels, so copies match whatever their name, metadata or lossless format."""
-    return hashlib.sha256(_decode(example).tobytes()).hexdigest()[:16]
+    return hashlib.sha256(_decode(example, _DIGEST_SIZE).tobytes()).hexdigest()[:16]
 
 
-def _decode(example: Example) -> Image.Image:
+def in_threads(read: Callable[[Example], T], examples: Sequence[Example]) -> list[T]:
+    """`read` of each example, in order. Decoding and downloads run outside Python's lock."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return list(pool.map(read, examples))
+
+
+def _decode(example: Example, size: int) -> Image.Image:
+    """RGB pixels: a file's at its own size, and a cut's at `size`."""
     try:
-        with Image.open(example.image) as image:
-            return image.convert("RGB")
-    except OSError as error:
-        raise InputError(f"{example.image} cannot be read ({error}).") from error
+        picture = None if example.cut else _plain_picture(locate(example.image).read())
+        return picture or Image.fromarray(_raster(example, size))
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
+        raise InputError(f"{example.image} cannot be read: {cause}. Give a sound image.") from error
+
+
+def _raster(example: Example, size: int) -> NDArray[np.uint8]:
+    """With the bands and the stretch that `rsic caption` would choose."""
+    from rsic_batch import scenes  # Here, so that plain pictures need no GDAL.
+
+    if cut := example.cut:
+        scene = scenes.open_scene(example.image, cut.bands, cut.crs)
+        return scenes.read_window(scene, *cut.window, size)
+    return scenes.read_picture(example.image)
+
+
+def _plain_picture(content: bytes) -> Image.Image | None:
+    """None for what Pillow would clip, darken or refuse: more than 8 bits, or many bands."""
+    try:
+        picture = Image.open(io.BytesIO(content))
+    except UnidentifiedImageError:
+        return None
+    bits = picture.tag_v2.get(BITSPERSAMPLE, (8,)) if isinstance(picture, TiffImageFile) else (8,)
+    return None if max(bits) > 8 or picture.mode[0] in "IF" else picture.convert("RGB")

@@ -1,26 +1,82 @@
-"""From a dataset's location to its examples."""
+"""From a dataset's location to its examples, whatever its format."""
 
-import json
+import logging
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rsic_batch.datasets import published, tables
+from rsic_batch.datasets.assemble import Dataset, assemble
 from rsic_batch.datasets.example import Example
+from rsic_batch.datasets.files import SUFFIXES, find_listings, parent_of, suffix_of
+from rsic_batch.datasets.rows import Row
+from rsic_batch.datasets.splits import split_of_file
+from rsic_batch.errors import InputError
+from rsic_batch.layer.manifest import MANIFEST
+from rsic_batch.storage import Location, locate
+
+logger = logging.getLogger(__name__)
+
+_READERS = {
+    ".json": published.read_json,
+    ".jsonl": tables.read_json_lines,
+    ".ndjson": tables.read_json_lines,
+    ".csv": tables.read_csv,
+    ".tsv": tables.read_csv,
+    ".txt": tables.read_csv,
+    ".parquet": tables.read_parquet,
+}
 
 
-def read_dataset(location: str | Path) -> list[Example]:
-    """Every example of a dataset, in the order that it lists them."""
-    folder = Path(location).resolve()
-    (listing,) = folder.glob("*.json")
-    images = {path.name: str(path) for path in folder.glob("*/*")}
-    classes = {
-        name: path.stem for path in folder.glob("*/*.txt") for name in path.read_text().split()
-    }
-    return [
-        Example(
-            id=f"{folder.name}/{entry['filename']}",
-            captions=tuple(" ".join(each["raw"].split()) for each in entry["sentences"]),
-            scene_class=entry.get("class") or classes.get(entry["filename"]),
-            split=entry["split"],
-            image=images[entry["filename"]],
-        )
-        for entry in json.loads(listing.read_bytes())["images"]
-    ]
+def read_dataset(location: str | Path, hold_out: bool = True) -> list[Example]:
+    """Every captioned image of a dataset, in the order that it lists them.
+
+    A dataset that names no splits gets seeded ones, or is all "train" without `hold_out`.
+    """
+    dataset = survey(location, hold_out)
+    if errors := [problem for problem in dataset.problems if problem.is_error]:
+        more = f" `rsic check` lists all {len(errors):,} errors." if errors[1:] else ""
+        raise InputError(f"{errors[0]}{more}")
+    if not dataset.examples:
+        raise InputError(f"{location} has no image with a caption. Add some.")
+    for kind, count in Counter(problem.kind for problem in dataset.problems).items():
+        logger.warning("%s: left out %d (%s). `rsic check` lists them.", location, count, kind)
+    return dataset.examples
+
+
+def survey(location: str | Path, hold_out: bool = True) -> Dataset:
+    """The usable examples, and what is wrong with the rest. No image is opened."""
+    place = locate(location)
+    try:
+        if not place.exists():
+            raise InputError(f"{place} does not exist. Give a dataset's folder or its captions.")
+        is_file = place.is_file()
+        listings = [place] if is_file or (place / MANIFEST).is_file() else find_listings(place)
+        root = parent_of(place) if is_file else place
+        if is_file and root.name == "annotations":  # COCO keeps its images beside this folder.
+            root = parent_of(root)
+        if all(map(_is_map, listings)):
+            from rsic_batch.datasets.maps import read_maps  # Only these need the GIS libraries.
+
+            return read_maps(listings, root, hold_out)
+        return assemble([row for file in listings for row in _rows(file)], root, hold_out)
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{place} cannot be read: {error}") from error
+
+
+def _is_map(listing: Location) -> bool:
+    if not listing.is_file() or suffix_of(listing) in (".gpkg", ".geojson"):
+        return True
+    if suffix_of(listing) != ".parquet":
+        return False
+    return "col_off" in pq.read_schema(listing.path, filesystem=listing.filesystem).names
+
+
+def _rows(file: Location) -> list[Row]:
+    if suffix_of(file) not in _READERS:
+        raise InputError(f"{file} is no list of captions. Save it as {', '.join(SUFFIXES)}.")
+    split = split_of_file(file.name) or ""
+    return [replace(row, split=row.split or split) for row in _READERS[suffix_of(file)](file)]

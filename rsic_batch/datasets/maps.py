@@ -1,0 +1,111 @@
+"""A caption layer, or a GIS file made from one, whose captions the user has corrected."""
+
+from dataclasses import replace
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pyogrio
+import shapely
+from numpy.typing import NDArray
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from rsic_batch.datasets.assemble import Dataset, assemble
+from rsic_batch.datasets.example import Cut
+from rsic_batch.datasets.files import suffix_of
+from rsic_batch.datasets.rows import Problem, Row, text_of
+from rsic_batch.datasets.splits import seeded_split, split_of_file
+from rsic_batch.errors import InputError
+from rsic_batch.layer.manifest import Manifest, Settings
+from rsic_batch.storage import Location
+
+_WINDOW = ["col_off", "row_off", "width", "height"]
+_PLACE = ["tile_id", "scene", *_WINDOW]
+_TILES_IN_A_PLACE = 100  # About; but a map always has ten places or more.
+_MOST_SHARED_GROUND = 0.01  # Neighbours' edges cross a little once they are reprojected.
+
+
+def read_maps(files: list[Location], root: Location, hold_out: bool) -> Dataset:
+    """Each captioned tile is an example, and whole places are held out."""
+    rows, drawn, footprints = [], [], {}
+    for file in files:
+        tiles, settings = _read_tiles(file)
+        for number, tile in enumerate(tiles.iterfeatures(na="null"), 1):
+            origin = f"{file.name}, row {number}"
+            if tile["geometry"] and all(tile["properties"][name] is not None for name in _PLACE):
+                rows.append(_row(origin, tile["properties"], settings, split_of_file(file.name)))
+                footprints[origin] = tiles.geometry.iloc[number - 1]
+            else:
+                message = "it is no tile of a scene, as when a shape is drawn by hand. Remove it."
+                drawn.append(Problem("missing image", origin, message))
+    dataset = assemble(rows, root, hold_out=False)
+    dataset.problems += drawn
+    if hold_out and dataset.examples and not any(row.split for row in rows):
+        _split_by_place(dataset, gpd.GeoSeries([footprints[e.origin] for e in dataset.examples]))
+    return dataset
+
+
+def _read_tiles(file: Location) -> tuple[gpd.GeoDataFrame, Settings]:
+    """The rows, and the settings with which their pixels were cut."""
+    try:
+        if not file.is_file() or suffix_of(file) == ".parquet":
+            settings = Settings() if file.is_file() else Manifest.read(file).settings
+            tiles = gpd.read_parquet(file.path, filesystem=file.filesystem)
+        else:
+            # By its path, so that edits which an open GIS still keeps beside the file are seen.
+            source = file.path if file.is_local else file.read()
+            notes = pyogrio.read_info(source)["layer_metadata"] or {}
+            settings = Settings.model_validate_json(notes.get("RSIC_SETTINGS", "{}"))
+            tiles = gpd.read_file(source)
+    except (ValueError, DataSourceError, DataLayerError) as error:
+        raise InputError(f"{file} cannot be read as a map: {error}") from error
+    tiles = tiles.rename(columns=str.lower)
+    if missing := [name for name in (*_PLACE, "caption", "geometry") if name not in tiles]:
+        raise InputError(
+            f"{file} lacks the columns {', '.join(missing)}. "
+            "Export the layer again with `rsic export`, and keep its columns."
+        )
+    return tiles, settings
+
+
+def _row(origin: str, tile: dict[str, Any], settings: Settings, split: str | None) -> Row:
+    col_off, row_off, width, height = (int(tile[name]) for name in _WINDOW)
+    return Row(
+        origin,
+        image=tile["scene"],
+        captions=[text_of(tile["caption"])],
+        scene_class=text_of(tile.get("scene_class")),
+        split=text_of(tile.get("split") or split),
+        cut=Cut((col_off, row_off, width, height), settings.bands, settings.crs),
+        tile_id=tile["tile_id"],
+    )
+
+
+def _split_by_place(dataset: Dataset, footprints: gpd.GeoSeries) -> None:
+    """Neighbouring tiles look alike, so runs of them along a space-filling curve stay together."""
+    count = len(footprints)
+    runs = min(count, max(10, count // _TILES_IN_A_PLACE))
+    along = np.lexsort(([each.id for each in dataset.examples], footprints.hilbert_distance()))
+    places = [str(rank * runs // count) for rank in np.argsort(along)]
+    split_of = seeded_split(places)
+    examples = [
+        replace(e, split=split_of[p]) for e, p in zip(dataset.examples, places, strict=True)
+    ]
+    leaking = _leaking(np.array([each.split for each in examples]), footprints)
+    dataset.examples = [each for i, each in enumerate(examples) if i not in leaking]
+    dataset.seeded_split = True
+    for example in (examples[i] for i in sorted(leaking)):
+        message = f"{example.id} would be held out but overlaps another split, so is left out."
+        dataset.problems.append(
+            Problem("overlapping tile", example.origin, message, is_error=False)
+        )
+
+
+def _leaking(splits: NDArray[np.str_], footprints: gpd.GeoSeries) -> set[int]:
+    """The held-out tiles that share ground with a tile of another split."""
+    shapes, held = footprints.make_valid().to_numpy(), np.flatnonzero(splits != "train")
+    found, other = shapely.STRtree(shapes).query(shapes[held], predicate="intersects")
+    one, areas = held[found], shapely.area(shapes)
+    shared = shapely.area(shapely.intersection(shapes[one], shapes[other]))
+    overlap = shared > _MOST_SHARED_GROUND * np.minimum(areas[one], areas[other])
+    return set(one[overlap & (splits[one] != splits[other])].tolist())

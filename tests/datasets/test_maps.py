@@ -1,0 +1,99 @@
+import geopandas as gpd
+import numpy as np
+import pyogrio
+import pytest
+import rasterio
+import shapely
+
+from rsic_batch.datasets.example import load_image
+from rsic_batch.datasets.read import read_dataset, survey
+from rsic_batch.errors import InputError
+from rsic_batch.layer.manifest import Manifest, ModelRecord, Settings
+from rsic_batch.storage import locate
+
+SIDE, TILE = 320, 16
+PIXELS = np.random.default_rng(0).integers(30, 220, size=(3, SIDE, SIDE), dtype=np.uint8)
+
+
+@pytest.fixture
+def scene(tmp_path):
+    transform = rasterio.Affine(0.5, 0, 500_000, 0, -0.5, 4_000_000)
+    profile = {"width": SIDE, "height": SIDE, "count": 3, "dtype": "uint8", "crs": "EPSG:32611"}
+    with rasterio.open(tmp_path / "scene.tif", "w", transform=transform, **profile) as file:
+        file.write(PIXELS)
+    return tmp_path / "scene.tif"
+
+
+def tiles_of(scene, stride=TILE):
+    starts = range(0, SIDE - TILE + 1, stride)
+    rows = [
+        {
+            "tile_id": f"t_{y}_{x}",
+            "scene": str(scene),
+            "col_off": x,
+            "row_off": y,
+            "width": TILE,
+            "height": TILE,
+            "caption": "a field",
+            "scene_class": None,
+            "geometry": shapely.box(x, -y - TILE, x + TILE, -y),
+        }
+        for y in starts
+        for x in starts
+    ]
+    return gpd.GeoDataFrame(rows, crs="EPSG:32611")
+
+
+@pytest.mark.parametrize("name", ["fixed.gpkg", "fixed.geojson", "fixed.parquet"])
+def test_a_corrected_caption_comes_with_its_tiles_pixels(scene, name):
+    tiles, file = tiles_of(scene).iloc[20:24].copy(), scene.with_name(name)
+    tiles["caption"] = ["a field", None, "", "a solar farm"]
+    tiles.to_parquet(file) if name.endswith("parquet") else tiles.to_file(file)
+    _, example = read_dataset(file)
+    assert (example.captions, example.scene_class) == (("a solar farm",), None)
+    assert (load_image(example, TILE) == PIXELS[:, 16:32, 48:64].transpose(1, 2, 0)).all()
+
+
+def test_pixels_are_cut_with_the_layers_bands(scene, tmp_path):
+    tiles, settings = tiles_of(scene).iloc[:1], Settings(bands=(3, 2, 1))
+    layer, package = tmp_path / "layer", tmp_path / "layer.gpkg"
+    Manifest(model=ModelRecord(name="m", fingerprint="f"), settings=settings).write(locate(layer))
+    tiles.to_parquet(layer / "part.parquet")
+    notes = {"RSIC_SETTINGS": settings.model_dump_json()}
+    pyogrio.write_dataframe(tiles, package, layer_metadata=notes)
+    for dataset in (layer, package):
+        (example,) = read_dataset(dataset)
+        assert (load_image(example, TILE) == PIXELS[::-1, :16, :16].transpose(1, 2, 0)).all()
+
+
+@pytest.mark.parametrize("stride", [TILE, TILE // 2])
+def test_whole_places_are_held_out_and_share_no_ground(scene, stride):
+    tiles = tiles_of(scene, stride).set_index("tile_id", drop=False)
+    tiles.to_parquet(scene.with_name("tiles.parquet"), index=False)
+    dataset = survey(scene.with_name("tiles.parquet"))
+    ground = {
+        split: tiles.loc[
+            [each.id.split("/")[1] for each in dataset.examples if each.split == split]
+        ].union_all()
+        for split in ("train", "val", "test")
+    }
+    for split in ("val", "test"):
+        assert 0.03 < ground[split].area / SIDE**2 < 0.15
+        assert len(shapely.get_parts(ground[split])) <= 4
+        assert ground[split].intersection(ground["train"]).area == 0
+    assert len(dataset.examples) + len(dataset.problems) == len(tiles)
+    assert bool(dataset.problems) == (stride < TILE)
+
+
+def test_a_map_that_does_not_say_where_its_pixels_are_is_refused(scene):
+    tiles, file = tiles_of(scene).iloc[:2].copy(), scene.with_name("fixed.gpkg")
+    tiles.drop(columns="scene").to_file(file)
+    with pytest.raises(InputError, match="lacks the columns scene"):
+        read_dataset(file)
+    tiles["col_off"] = [0, None]
+    tiles.to_file(file)
+    with pytest.raises(InputError, match="row 2: it is no tile"):
+        read_dataset(file)
+    file.write_text("not a database")
+    with pytest.raises(InputError, match="cannot be read as a map"):
+        read_dataset(file)
