@@ -7,6 +7,7 @@ from rsic_batch.scenes.aoi import read_aoi
 from rsic_batch.scenes.discovery import find_sources
 from rsic_batch.scenes.gdal import open_raster
 from rsic_batch.scenes.look import scene_look
+from rsic_batch.scenes.picture import read_picture
 from rsic_batch.scenes.planning import open_scene, plan_scene
 from rsic_batch.scenes.redaction import redact
 from rsic_batch.scenes.scene import Scene, Unit
@@ -28,6 +29,7 @@ __all__ = [
     "parse_bands",
     "plan_scene",
     "read_aoi",
+    "read_picture",
     "read_unit",
     "read_window",
     "redact",

@@ -15,9 +15,10 @@ from rasterio.windows import Window
 
 from rsic_batch.scenes.blocks import chunks, decimation, is_unwritten
 from rsic_batch.scenes.collar import find_collar, wide_areas
+from rsic_batch.scenes.curves import Bytes
 from rsic_batch.scenes.gdal import open_raster
 from rsic_batch.scenes.grid import Boxes
-from rsic_batch.scenes.look import Bytes, Look, scene_look
+from rsic_batch.scenes.look import Look, scene_look
 from rsic_batch.scenes.raw import Mask, declared_valid, read_values
 from rsic_batch.scenes.sampling import corner_grey
 from rsic_batch.scenes.scene import Scene
@@ -40,8 +41,7 @@ class Canvas:
 
 def read_canvas(scene: Scene, box: Boxes, scale: tuple[float, float]) -> Canvas | None:
     """`scale` is source pixels per model pixel, across and down. None if nothing is stored."""
-    # The plan holds the placement already, and parsing it is most of the cost of opening a file.
-    with open_raster(scene.source, georef_sources="NONE") as dataset:
+    with open_raster(scene.source, placed=False) as dataset:
         step = decimation(dataset, scene.bands[0], min(scale))
         factors = [max(int(side / step * 1.001), 1) for side in scale]
         cell, origin = np.array(factors) * step, box[:2] // step * step

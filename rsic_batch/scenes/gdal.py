@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -49,8 +49,13 @@ if "GDAL_CACHEMAX" not in os.environ:
 
 
 @contextmanager
-def open_raster(source: "Source", **open_options: Any) -> Iterator[DatasetReader]:
-    """The source as one dataset. Errors lose their cause, which may quote a signed URL."""
+def open_raster(source: "Source", placed: bool = True) -> Iterator[DatasetReader]:
+    """The source as one dataset. Errors lose their cause, which may quote a signed URL.
+
+    Parsing the CRS is most of the cost of opening a small file; `placed=False` skips it.
+    """
+    # PAM is the .aux.xml file, which may hold nodata. "@" lets other drivers ignore the option.
+    open_options = {} if placed else {"@GEOREF_SOURCES": "PAM"}
     options = _OPTIONS | (_WEB_OPTIONS if web.is_web(source.hrefs[0]) else {}) | _endpoints()
     paths = [_gdal_path(href) for href in source.hrefs]
     with rasterio.Env(**{key: value for key, value in options.items() if key not in os.environ}):

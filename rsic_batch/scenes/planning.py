@@ -7,11 +7,10 @@ from functools import lru_cache
 
 import numpy as np
 from rasterio import DatasetReader
-from rasterio.enums import ColorInterp
 
 from rsic_batch.errors import InputError
 from rsic_batch.scenes.aoi import aoi_in_pixels
-from rsic_batch.scenes.bands import choose_bands, tagged_alpha
+from rsic_batch.scenes.bands import choose_bands
 from rsic_batch.scenes.blocks import check_readable, in_strips
 from rsic_batch.scenes.discovery import find_sources
 from rsic_batch.scenes.footprints import inner_point
@@ -34,7 +33,7 @@ def plan_scene(source: Source, settings: TileSettings) -> Scene:
         placement = placement_of(dataset, name, settings.crs)
         check_readable(dataset, name)
         box = np.array([0, 0, dataset.width, dataset.height])
-        has_strips, plain_rgb = in_strips(dataset), _is_plain(dataset, bands)
+        has_strips = in_strips(dataset)
         acquired = source.acquired or _date_in(dataset)
 
     pixel = _central_pixel(placement, box, name)
@@ -63,7 +62,6 @@ def plan_scene(source: Source, settings: TileSettings) -> Scene:
         grid=grid,
         aoi=None if aoi is None else aoi.wkb_hex,
         bands=bands,
-        plain_rgb=plain_rgb,
         flip_rows=flip_rows,
         flip_cols=flip_rows != mirrored,
         tile_size=settings.tile_size,
@@ -112,14 +110,6 @@ def _coarse_error(name: str, pixel_m: float, gsd: float, limit: float) -> InputE
     return InputError(
         f"{name} {size}, and the model knows nothing coarser than {limit:g} m. "
         "Use finer imagery, or pass --allow-coarse to get rows that are marked unfamiliar."
-    )
-
-
-def _is_plain(dataset: DatasetReader, bands: tuple[int, ...]) -> bool:
-    return (
-        all(dataset.dtypes[band - 1] == "uint8" for band in bands)
-        and dataset.colorinterp[bands[0] - 1] != ColorInterp.palette
-        and tagged_alpha(dataset, bands) is None
     )
 
 

@@ -9,39 +9,43 @@ from numpy.typing import NDArray
 from rasterio import DatasetReader
 from rasterio.windows import Window
 
-from rsic_batch.scenes.blocks import is_unwritten
+from rsic_batch.scenes.blocks import in_strips, is_unwritten
 from rsic_batch.scenes.gdal import GDAL_ERRORS
 from rsic_batch.scenes.raw import declared_valid, read_values
 
 _PATCH = 256
-_PATCHES = 48
-_FEWEST_PATCHES = 8  # Enough for a mostly empty scene, after decoding this many patches:
-_PATIENCE = 1000
+_PATCH_SAMPLES = 4000
+_SEARCH_LIMIT = 20  # In a mostly empty scene, patches tried for each one that is wanted.
 _CORNER = 4
 
 
 def sample_pixels(
-    dataset: DatasetReader, bands: Sequence[int], alpha: int | None, fill: float | None
+    dataset: DatasetReader,
+    bands: Sequence[int],
+    alpha: int | None,
+    fill: float | None,
+    patches: int = 48,
 ) -> NDArray[Any]:
     """[bands + alpha, N] values from all over the scene, without nodata, black or `fill`."""
     longest = max(dataset.shape)
     step = max([1, *(s for s in dataset.overviews(bands[0]) if longest / s >= 4 * _PATCH)])
-    thinning = min(math.ceil(math.sqrt(dataset.width * dataset.height) / step / _PATCH), 4)
     wanted = [*bands, alpha] if alpha else list(bands)
     found = []
-    for tried, window in enumerate(_patches(dataset, bands, _PATCH * step)):
+    for tried, window in enumerate(_patches(dataset, bands, step)):
         try:
             values = read_values(dataset, wanted, window, step)
             valid = declared_valid(dataset, bands, window, step, values[: len(bands)])
         except GDAL_ERRORS:
             _pass_over_local_damage(dataset)
             continue
+        thinned = np.s_[:: values[0].size // _PATCH_SAMPLES | 1]  # Odd, so it visits all columns.
+        values = values.reshape(len(wanted), -1)[:, thinned]
         colours = values[: len(bands)]
-        keep = (colours != 0).any(axis=0) & (colours != fill).any(axis=0)
-        keep &= True if valid is None else valid
+        keep = (colours != 0).any(axis=0) & (colours != (fill or 0)).any(axis=0)
+        keep &= True if valid is None else valid.ravel()[thinned]
         if keep.any():
-            found.append(values[:, keep][:, :: thinning**2 + 1])
-        if len(found) >= (_PATCHES if tried < _PATIENCE else _FEWEST_PATCHES):
+            found.append(values[:, keep])
+        if len(found) >= patches or (found and tried >= patches * _SEARCH_LIMIT):
             break
     return np.concatenate(found or [np.empty((len(wanted), 0))], axis=1)
 
@@ -63,14 +67,16 @@ def corner_grey(dataset: DatasetReader, bands: Sequence[int]) -> float | None:
     return max(greys, default=None)
 
 
-def _patches(dataset: DatasetReader, bands: Sequence[int], side: int) -> Iterator[Window]:
+def _patches(dataset: DatasetReader, bands: Sequence[int], step: int) -> Iterator[Window]:
     """Every stored patch once, in an order that spreads the first few over the scene."""
-    across = math.ceil(dataset.width / side)
-    count = across * math.ceil(dataset.height / side)
+    width = dataset.width if in_strips(dataset) else min(_PATCH * step, dataset.width)
+    height = math.ceil(_PATCH**2 * step / width) * step
+    across = math.ceil(dataset.width / width)
+    count = across * math.ceil(dataset.height / height)
     jump = next(n for n in range(round(count * 0.618), 2 * count + 1) if math.gcd(n, count) == 1)
     for index in range(count):
-        row, col = (side * n for n in divmod(index * jump % count, across))
-        window = Window(col, row, min(side, dataset.width - col), min(side, dataset.height - row))
+        down, right = divmod(index * jump % count, across)
+        window = Window(right * width, down * height, width, height).crop(*dataset.shape)
         if not is_unwritten(dataset, bands, window):
             yield window
 

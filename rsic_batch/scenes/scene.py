@@ -41,7 +41,6 @@ class Scene(BaseModel, frozen=True):
     grid: Grid
     aoi: str | None = Field(repr=False, description="Hex WKB, in columns and rows")
     bands: tuple[int, ...]
-    plain_rgb: bool = Field(description="8-bit, with no palette and no band tagged as alpha")
     flip_rows: bool
     flip_cols: bool
     tile_size: int

@@ -9,9 +9,9 @@ from PIL import Image
 
 from rsic_batch.errors import InputError
 from rsic_batch.scenes.canvas import Canvas, read_canvas
+from rsic_batch.scenes.curves import Bytes
 from rsic_batch.scenes.footprints import footprints
 from rsic_batch.scenes.grid import Boxes, hull
-from rsic_batch.scenes.look import Bytes
 from rsic_batch.scenes.scene import Scene, Unit
 
 
