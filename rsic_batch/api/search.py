@@ -1,0 +1,85 @@
+"""Search a layer by words, by example and by place."""
+
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import shapely
+
+from rsic_batch.cluster.jobs import in_ray_job
+from rsic_batch.errors import InputError
+from rsic_batch.layer.reader import open_layer, to_geodataframe
+from rsic_batch.layer.search import Filters, Hits, SearchIndex
+from rsic_batch.layer.search.filters import parse_bbox
+from rsic_batch.layer.search.segments import Embeddings
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+Path = str | os.PathLike[str]
+
+
+def search(
+    layer: Path,
+    text: str | None = None,
+    *,
+    like: str | None = None,
+    bbox: str | Sequence[float] | None = None,
+    within: Path | shapely.Geometry | None = None,
+    classes: str | Sequence[str] = (),
+    min_confidence: float = 0.0,
+    k: int | None = 10,
+    ray: str | None = None,
+) -> "GeoDataFrame":
+    """The best `k` tiles (all, if None) with a `score` column, best first.
+
+    `text` matches captions by their words and meaning; `like` is the id of a tile to resemble.
+    `bbox` is west, south, east and north in degrees. `within` is a vector file, or a geometry in
+    degrees. `ray` is "local" or a cluster's address, where a large layer's index is built.
+    Warns when the model has no word for something in `text`, or when nothing is found.
+    """
+    hits = find(layer, text, like, make_filters(bbox, within, classes, min_confidence), k, ray)
+    if hits.note:
+        warnings.warn(hits.note, stacklevel=2)
+    return to_geodataframe(hits.rows)
+
+
+def make_filters(
+    bbox: str | Sequence[float] | None,
+    within: Path | shapely.Geometry | None,
+    classes: str | Sequence[str],
+    min_confidence: float,
+) -> Filters:
+    areas = [] if bbox is None else [parse_bbox(bbox)]
+    if isinstance(within, shapely.Geometry):
+        areas.append(within)
+    elif within is not None:
+        from rsic_batch.scenes import read_aoi  # Loads GDAL.
+
+        areas.append(read_aoi(os.fspath(within)))
+    return Filters(areas, [classes] if isinstance(classes, str) else classes, min_confidence)
+
+
+def find(
+    layer: Path,
+    text: str | None,
+    like: str | None,
+    filters: Filters,
+    k: int | None,
+    ray: str | None,
+) -> Hits:
+    opened = open_layer(layer)
+    if text is None and like is None and not filters:
+        raise InputError(
+            "Say what to find: some words, --like TILE_ID, or a filter such as --bbox."
+        )
+    compress = partial(_compress_on_ray, ray) if ray or in_ray_job() else None
+    return SearchIndex(opened, compress).search(text, like, filters, k)
+
+
+def _compress_on_ray(address: str | None, shards: Sequence[Embeddings]) -> Iterable[bytes]:
+    from rsic_batch.cluster.tile_index import compress_on_ray  # Only if there is work for Ray.
+
+    return compress_on_ray(address, shards)

@@ -1,0 +1,80 @@
+"""`rsic search`"""
+
+from typing import Annotated, Any
+
+import typer
+from rich.table import Column, Table
+
+from rsic_batch.cli.output import JsonOption, err, out, print_json
+
+
+def search(
+    layer: Annotated[str, typer.Argument(help="A folder that `rsic caption` wrote.")],
+    text: Annotated[str | None, typer.Argument(help='Such as "boats in a harbor".')] = None,
+    like: Annotated[
+        str | None, typer.Option(metavar="TILE_ID", help="Find tiles that look like this one.")
+    ] = None,
+    bbox: Annotated[
+        str | None,
+        typer.Option(metavar="W,S,E,N", help="Only tiles that touch this box, in degrees."),
+    ] = None,
+    within: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Only tiles that touch this file's shapes.")
+    ] = None,
+    classes: Annotated[
+        list[str] | None, typer.Option("--class", help="Only this class. May be repeated.")
+    ] = None,
+    min_confidence: Annotated[float, typer.Option(help="From 0 to 1.")] = 0.0,
+    k: Annotated[int, typer.Option("-k", help="How many tiles.")] = 10,
+    everything: Annotated[bool, typer.Option("--all", help="Every hit, in place of -k.")] = False,
+    output: Annotated[
+        str | None,
+        typer.Option("-o", "--output", help="Write a .parquet, .gpkg, .geojson or .csv file."),
+    ] = None,
+    ray: Annotated[
+        str | None, typer.Option(help="`local` or an address: build the --like index on Ray.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Find tiles by words, by example or by place."""
+    from rsic_batch.api.search import find, make_filters
+
+    if output:
+        from rsic_batch.cluster.jobs import refuse_relative_output
+        from rsic_batch.layer.export import check_target, write_rows
+
+        refuse_relative_output(output)
+        check_target(output)
+    filters = make_filters(bbox, within, classes or (), min_confidence)
+    with err.status("Searching (the first search of a large layer builds its index)"):
+        hits = find(layer, text, like, filters, None if everything else k, ray)
+    if hits.note:
+        err.print(hits.note, style="yellow", soft_wrap=True)
+    if output:
+        count = write_rows([hits.rows], hits.rows.schema, output)
+        err.print(f"Wrote {count:,} tiles to {output}", soft_wrap=True)
+    if as_json:
+        print_json(hits.records())
+    elif len(hits.rows) and not output:
+        out.print(_table(hits.records()))
+
+
+def _table(records: list[dict[str, Any]]) -> Table:
+    width = max(len(record["tile_id"]) for record in records)
+    table = Table(
+        Column("score", justify="right", no_wrap=True, min_width=5),
+        Column("conf.", justify="right", no_wrap=True, min_width=5),
+        Column("caption", overflow="fold"),
+        Column("tile_id, latitude, longitude", no_wrap=True, min_width=width, style="cyan"),
+        box=None,
+        pad_edge=False,
+    )
+    for record in records:
+        caption = "".join(c if c.isprintable() else " " for c in record["caption"])
+        table.add_row(
+            f"{record['score']:.2f}",
+            f"{record['confidence']:.2f}",
+            caption + (" (unfamiliar)" if record["unfamiliar"] else ""),
+            f"{record['tile_id']}\n{record['latitude']:.5f}, {record['longitude']:.5f}",
+        )
+    return table

@@ -1,0 +1,68 @@
+"""Text to unit vectors, by a small sentence encoder that runs without torch."""
+
+import os
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsic_batch.errors import InputError
+
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+FOLDER_VARIABLE = "RSIC_TEXT_ENCODER"
+WIDTH = 384
+_WEIGHTS = "onnx/model_quantized.onnx"
+_TOKENIZER = "tokenizer.json"
+
+
+class SentenceEncoder:
+    def __init__(self, weights: Path, tokenizer: Path) -> None:
+        # ONNX Runtime reports to its maker unless this is set before it is imported.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+        from tokenizers import Tokenizer
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # One short text is too little work to share.
+        self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
+        self._tokenizer = Tokenizer.from_file(str(tokenizer))
+        self._tokenizer.no_padding()
+
+    def __call__(self, texts: Iterable[str]) -> NDArray[np.float32]:
+        # Not batched: int8 scales are chosen per batch, so a vector would depend on its company.
+        return np.array([self._encode(text) for text in texts], np.float32).reshape(-1, WIDTH)
+
+    def _encode(self, text: str) -> NDArray[np.float32]:
+        ids = np.array([self._tokenizer.encode(text).ids], np.int64)
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+        mean = self._session.run(None, inputs)[0][0].mean(axis=0)
+        return mean / np.linalg.norm(mean)
+
+
+@cache
+def sentence_encoder() -> SentenceEncoder:
+    try:
+        return SentenceEncoder(_fetch(_WEIGHTS), _fetch(_TOKENIZER))
+    except OSError as error:
+        raise InputError(
+            f"Search by text needs the sentence encoder {REPOSITORY} (23 MB), which could not be "
+            f"loaded. Go online once, or download its {_WEIGHTS} and {_TOKENIZER} from "
+            f"huggingface.co into a folder and set {FOLDER_VARIABLE} to that folder."
+        ) from error
+
+
+def _fetch(name: str) -> Path:
+    if folder := os.environ.get(FOLDER_VARIABLE):
+        return Path(folder, name).resolve(strict=True)
+
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    # Importing the download client takes longer than searching a small layer.
+    for cached in Path(HF_HUB_CACHE).glob(f"models--{REPOSITORY.replace('/', '--')}/*/*/{name}"):
+        return cached
+
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(REPOSITORY, name))

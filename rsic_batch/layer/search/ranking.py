@@ -1,0 +1,99 @@
+"""Score a layer's distinct descriptions against a query, by their words and their meaning."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsic_batch.errors import InputError
+from rsic_batch.layer.manifest import ModelRecord
+from rsic_batch.layer.search.catalogue import Description
+from rsic_batch.layer.search.encoder import sentence_encoder
+from rsic_batch.layer.search.terms import content_words, keyword, usual_word
+from rsic_batch.layer.search.vectors import stored_vectors
+
+MAX_QUERY_CHARACTERS = 500
+# Scores are rounded to this, so that confidence orders captions that match about equally well.
+SCORE_STEP = 0.05
+
+# A score's shares from the whole caption, the class and the nearest words.
+_WEIGHTS = (0.2, 0.5, 0.3)
+_WEIGHTS_WITH_NO_CLASS = (0.4, 0.0, 0.6)
+_WEAKEST_MATCH = 0.5
+_BEHIND_THE_BEST = 0.1
+
+
+class Ranking(NamedTuple):
+    scores: NDArray[np.float32]  # One for each description; 0 where it is no hit.
+    unknown_words: list[str]  # The query's words that the model cannot write.
+    literal: bool  # Whether some description has every word of the query.
+
+
+class TextRanker:
+    def __init__(
+        self, descriptions: Sequence[Description], model: ModelRecord, vector_file: Path
+    ) -> None:
+        self._count = len(descriptions)
+        # The model's classes compete too: a pond is no answer to "river" just because the layer
+        # happens to have no river.
+        descriptions = [*descriptions, *(Description(name, "") for name in model.classes)]
+        said = [content_words(" ".join(description)) for description in descriptions]
+        words = sorted({word for line in said for word in line})
+        self._keywords = np.array([keyword(word) for word in words], object)
+        self._known = {*self._keywords, *map(keyword, content_words(" ".join(model.words)))}
+        self._words_said = _word_numbers(said, words)
+
+        classes = [_in_context(name) for name, _ in descriptions]
+        captions = [caption or _in_context(name) for name, caption in descriptions]
+        vectors = stored_vectors([*captions, *classes, *map(_in_context, words)], vector_file)
+        caption_vectors, class_vectors, self._word_vectors = np.split(
+            vectors, [len(captions), 2 * len(captions)]
+        )
+        shares = [_WEIGHTS if name else _WEIGHTS_WITH_NO_CLASS for name, _ in descriptions]
+        weights = np.array(shares, np.float32).reshape(-1, 3)
+        self._meanings = weights[:, :1] * caption_vectors + weights[:, 1:2] * class_vectors
+        self._word_weights = weights[:, 2]
+
+    def rank(self, text: str) -> Ranking:
+        if len(text) > MAX_QUERY_CHARACTERS:
+            raise InputError(f"The query is over {MAX_QUERY_CHARACTERS} characters. Shorten it.")
+        words = content_words(text)
+        if not words:
+            return Ranking(np.zeros(self._count, np.float32), [], literal=False)
+        unknown = [word for word in words if keyword(word) not in self._known]
+        usual = [usual_word(word) for word in words]
+        phrases = list(dict.fromkeys([*usual, " ".join(usual)]))
+        vectors = dict(zip(phrases, sentence_encoder()(map(_in_context, phrases)), strict=True))
+
+        # [query words, descriptions]: how near the description's nearest word comes, 1 if the same.
+        support = np.array([self._support(word, vectors[word]) for word in usual])
+        scores = self._meanings @ vectors[" ".join(usual)] + self._word_weights * support.mean(
+            axis=0
+        )
+
+        has_every_word = (support == 1).all(axis=0)
+        near = scores >= max(_WEAKEST_MATCH, scores.max(initial=0) - _BEHIND_THE_BEST)
+        rounded = np.maximum(np.round(scores / SCORE_STEP), 1) * SCORE_STEP
+        hits = np.where(has_every_word | near, rounded, 0)[: self._count]
+        return Ranking(hits, unknown, literal=bool(has_every_word[: self._count].any()))
+
+    def _support(self, word: str, vector: NDArray[np.float32]) -> NDArray[np.float32]:
+        nearness = np.minimum(self._word_vectors @ vector, 0.99)
+        nearness[self._keywords == keyword(word)] = 1
+        return np.append(nearness, np.float32(0))[self._words_said].max(axis=0, initial=0)
+
+
+def _in_context(words: str) -> str:
+    """Alone, "tanks" or "fields" may be anything. In a sentence they are things in a place."""
+    return f"there are {words} here"
+
+
+def _word_numbers(lines: list[list[str]], words: list[str]) -> NDArray[np.int64]:
+    """[longest line, lines]: each line's places in `words`, padded with -1."""
+    places = {word: place for place, word in enumerate(words)}
+    numbers = np.full((max(map(len, lines), default=0), len(lines)), -1)
+    for column, line in enumerate(lines):
+        numbers[: len(line), column] = [places[word] for word in line]
+    return numbers

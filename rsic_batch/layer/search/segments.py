@@ -1,0 +1,165 @@
+"""The search index's copy of a layer's rows: a few large files that open without being read.
+
+Each segment names the exact parts it was made from, so it is used only while they are unchanged.
+"""
+
+import hashlib
+import json
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from platformdirs import user_cache_path
+
+from rsic_batch.errors import RsicError
+from rsic_batch.layer.parts import Part
+from rsic_batch.layer.reader import Layer
+from rsic_batch.layer.stream import read_each
+from rsic_batch.storage import locate
+
+SEGMENT_TILES = 250_000
+INDEX = "_index"
+_FORMAT = "v1"
+_REPEATING = ("scene", "caption", "scene_class", "neighbour_id", "neighbour_caption")
+_ORDER = [
+    ("scene_class", "ascending"),
+    ("caption", "ascending"),
+    ("unfamiliar", "ascending"),
+    ("confidence", "descending"),
+]
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """Where a segment's vectors are. Small enough to send to a Ray worker."""
+
+    parts: list[Part]
+    order: NDArray[np.int32]
+
+    def read(self) -> NDArray[np.float16]:
+        return np.concatenate(list(read_each(self.parts, Part.embeddings)))[self.order]
+
+    def compress(self) -> bytes:
+        from rsic_batch.retrieval.compressed import compress  # Text search needs no FAISS.
+
+        return compress(self.read())
+
+
+class Segment:
+    """The rows of some parts. Equal captions are together, the most confident first."""
+
+    def __init__(self, layer: Layer, file: Path) -> None:
+        self.file = file
+        self.rows: pa.RecordBatch = pa.ipc.open_file(pa.memory_map(str(file))).get_batch(0)
+        contents = json.loads(self.rows.schema.metadata[b"parts"])
+        self.stamps: dict[str, str] = {name: stamp for name, stamp, _ in contents}
+        self._part_starts = np.cumsum([0, *(tiles for _, _, tiles in contents)])
+        self._layer = layer.location
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def shard_file(self) -> Path:
+        return self.file.with_suffix(".faiss")
+
+    def embeddings(self) -> Embeddings:
+        parts = [Part(self._layer, name) for name in self.stamps]
+        return Embeddings(parts, self.rows["source_row"].to_numpy())
+
+    def embedding(self, row: int) -> NDArray[np.float16]:
+        source_row = self.rows["source_row"][row].as_py()
+        number = np.searchsorted(self._part_starts, source_row, "right") - 1
+        vectors = next(read_each([Part(self._layer, list(self.stamps)[number])], Part.embeddings))
+        return np.asarray(vectors[source_row - self._part_starts[number]])
+
+    def row_of(self, tile_id: str) -> int | None:
+        candidates = np.flatnonzero(self.rows["id_hash"].to_numpy() == _id_hash(tile_id)).tolist()
+        return next((r for r in candidates if self.rows["tile_id"][r].as_py() == tile_id), None)
+
+
+def index_folder(layer: Layer) -> Path:
+    """Inside the layer, or in the user's cache if the layer is read-only or in a bucket."""
+    inside = Path(layer.location.path, INDEX)
+    if layer.location.is_local and os.access(inside if inside.exists() else inside.parent, os.W_OK):
+        return inside / _FORMAT
+    return user_cache_path("rsic-batch") / "index" / _digest(str(layer.location)) / _FORMAT
+
+
+def save(file: Path, content: bytes) -> None:
+    try:
+        locate(file).publish(content)
+    except OSError as error:
+        raise RsicError(f"Cannot write the search index in {file.parent}: {error}") from error
+
+
+def current_segments(layer: Layer) -> list[Segment]:
+    """Segments that hold each of the layer's parts once. Only what has changed is made again."""
+    folder = index_folder(layer)
+    missing = {name: f"{file.size}-{file.mtime_ns}" for name, file in layer.files.items()}
+    segments = []
+    for segment in _saved_segments(layer, folder):
+        if segment.stamps.items() <= missing.items():
+            segments.append(segment)
+            for name in segment.stamps:
+                del missing[name]
+    if missing:
+        # New parts join the unfilled segment, or many small additions would make many segments.
+        for unfilled in [segment for segment in segments if len(segment) < SEGMENT_TILES]:
+            segments.remove(unfilled)
+            missing |= unfilled.stamps
+        segments += _write_segments(layer, folder, missing)
+    in_use = {segment.file.stem for segment in segments}
+    for file in folder.glob("segment-*"):
+        if file.stem not in in_use:
+            file.unlink(missing_ok=True)
+    return sorted(segments, key=lambda segment: min(segment.stamps))
+
+
+def _saved_segments(layer: Layer, folder: Path) -> Iterator[Segment]:
+    for file in sorted(folder.glob("segment-*.arrow")):
+        with suppress(OSError, ValueError):  # A damaged segment is made again.
+            yield Segment(layer, file)
+
+
+def _write_segments(layer: Layer, folder: Path, stamps: dict[str, str]) -> Iterator[Segment]:
+    parts = [Part(layer.location, name) for name in sorted(stamps)]
+    held: dict[str, pa.Table] = {}
+    tiles = 0
+    for part, rows in zip(parts, read_each(parts, Part.read), strict=True):
+        held[part.name] = rows
+        tiles += len(rows)
+        if tiles >= SEGMENT_TILES or part is parts[-1]:
+            contents = json.dumps([(name, stamps[name], len(held[name])) for name in held])
+            file = folder / f"segment-{_digest(contents)}.arrow"
+            save(file, _segment_file(pa.concat_tables(held.values()), contents))
+            yield Segment(layer, file)
+            held, tiles = {}, 0
+
+
+def _segment_file(rows: pa.Table, contents: str) -> bytes:
+    order = pc.sort_indices(rows, _ORDER)
+    columns = {name: rows[name].take(order).combine_chunks() for name in rows.column_names}
+    columns |= {name: columns[name].dictionary_encode() for name in _REPEATING}
+    columns["source_row"] = order.cast(pa.int32())
+    columns["id_hash"] = pa.array(map(_id_hash, columns["tile_id"].to_pylist()), pa.uint32())
+    batch = pa.record_batch(columns, metadata={"parts": contents})
+    stream = pa.BufferOutputStream()
+    with pa.ipc.new_file(stream, batch.schema) as writer:
+        writer.write_batch(batch)
+    return bytes(stream.getvalue())
+
+
+def _id_hash(tile_id: str) -> int:
+    return zlib.crc32(tile_id.encode(errors="replace"))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -1,0 +1,106 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from rsic_batch import InputError, search
+from rsic_batch.layer.reader import open_layer
+from rsic_batch.layer.search import likeness, segments
+from tests.layer.search.layers import add_part, new_layer, squares
+
+
+@pytest.fixture
+def large(tmp_path, monkeypatch):
+    """Two compressed shards and an exact one, with the limits brought down to suit."""
+    monkeypatch.setattr(segments, "SEGMENT_TILES", 2000)
+    monkeypatch.setattr(likeness, "EXACT_TILES", 500)
+    folder = new_layer(tmp_path / "large")
+    for number in range(5):
+        add_part(folder, f"s{number}", squares(1000 if number < 4 else 100, west=number))
+    return folder
+
+
+def by_brute_force(folder, tile_id):
+    """Every other tile's id, the most alike first."""
+    layer = open_layer(folder)
+    ids = layer.read().tile_id.to_numpy()
+    vectors = np.concatenate([part.embeddings() for part in layer.parts]).astype(np.float32)
+    order = np.argsort(-vectors @ vectors[ids == tile_id][0])
+    return [other for other in ids[order] if other != tile_id]
+
+
+def test_a_small_layer_is_searched_exactly(layer):
+    assert search(layer, like="b_17", k=25).tile_id.tolist() == by_brute_force(layer, "b_17")[:25]
+
+
+def test_a_large_layer_is_compressed_and_nearly_exact(large):
+    examples = [f"s{n % 5}_{n}" for n in range(10)]
+    found = [{*search(large, like=e).tile_id} & {*by_brute_force(large, e)[:10]} for e in examples]
+    assert np.mean([len(common) for common in found]) >= 9.5
+    assert len(list(large.rglob("*.faiss"))) == 2
+
+
+def test_a_filter_reaches_clusters_far_from_the_example(large):
+    hits = search(large, like="s0_0", classes="forest", bbox=(2, 50, 2.5, 51), k=30)
+    assert len(hits) == 30
+    assert set(zip(hits.scene_class, hits.scene, strict=True)) == {("forest", "/scenes/s2.tif")}
+
+
+def test_every_tile_can_be_asked_for(large):
+    assert search(large, like="s0_0", k=None).tile_id.nunique() == 4099
+
+
+def test_words_narrow_a_search_by_example(layer):
+    assert set(search(layer, "boats", like="a_0").scene_class) == {"harbor"}
+
+
+def test_added_scenes_are_found_and_full_segments_are_kept(large):
+    search(large, like="s0_0")
+    shards = {file: file.stat().st_mtime_ns for file in large.rglob("*.faiss")}
+    add_part(large, "new", squares(7, west=20), caption=["a lighthouse"] * 7)
+    assert len(search(large, "lighthouse", k=7).query("caption == 'a lighthouse'")) == 7
+    assert "new_0" in set(search(large, like="s0_0", k=None).tile_id)
+    assert {file: file.stat().st_mtime_ns for file in large.rglob("*.faiss")} == shards
+    assert len(list(large.rglob("*.arrow"))) == 3
+
+
+def test_removed_and_rewritten_parts_leave_nothing_behind(layer):
+    search(layer, "boats")
+    next(layer.glob("part-a-*")).unlink()
+    add_part(layer, "b", squares(2), tile_id=["x", "y"])
+    assert search(layer, "boats", k=None).tile_id.tolist() == ["y"]
+
+
+def test_a_damaged_index_is_made_again(layer):
+    expected = search(layer, "boats")
+    for file in (layer / "_index").rglob("*.*"):
+        file.write_bytes(file.read_bytes()[:500])
+    assert search(layer, "boats").equals(expected)
+
+
+def test_missing_embeddings_are_named(layer):
+    shutil.rmtree(layer / "_embeddings")
+    with pytest.raises(InputError, match=r"part-a-00000.*\n.*rsic status"):
+        search(layer, like="a_0")
+
+
+def test_a_read_only_layer_is_indexed_in_the_users_cache(layer, tmp_path, monkeypatch):
+    monkeypatch.setattr(segments.os, "access", lambda *_: False)
+    monkeypatch.setattr(segments, "user_cache_path", lambda name: tmp_path / name)
+    assert len(search(layer, like="a_0")) == 10
+    assert not (layer / "_index").exists()
+    assert list((tmp_path / "rsic-batch").rglob("*.arrow"))
+
+
+@pytest.mark.parametrize("query", [{"text": "boats"}, {"bbox": "0,0,1,1"}])
+def test_an_empty_layer_has_no_hits(tmp_path, query):
+    with pytest.warns(UserWarning, match="No "):
+        assert search(new_layer(tmp_path), **query).empty
+
+
+def test_ray_builds_the_shards_that_this_process_would(large, monkeypatch):
+    expected = search(large, like="s1_3")
+    for file in large.rglob("*.faiss"):
+        file.unlink()
+    monkeypatch.setattr("rsic_batch.retrieval.compressed.compress", None)  # Not in the workers.
+    assert search(large, like="s1_3", ray="local").tile_id.equals(expected.tile_id)
