@@ -4,3 +4,4 @@ from typing import Literal
 
 Decoder = Literal["fusion", "beam", "retrieval"]
 Precision = Literal["auto", "float32"]
+Augmentation = Literal["none", "turns", "paper", "scenes"]

@@ -1,0 +1,81 @@
+"""One tile's candidate captions, and the vote among them (minimum Bayes risk under CIDEr)."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsic_batch.choices import Decoder
+from rsic_batch.inference.info import Selection
+from rsic_batch.retrieval.consensus import Agreement
+from rsic_batch.retrieval.gallery import Gallery
+
+Floats = NDArray[np.float32]
+
+
+@dataclass
+class Ballot:
+    texts: list[str]  # the decoder's hypotheses, best first, then the other retrieved captions
+    written: int  # how many of them are hypotheses
+    agreement: Floats  # [texts, texts]
+    votes: Floats  # [neighbours, texts] each neighbour's one vote, split among its captions
+    similarities: Floats  # [neighbours]
+    by_user: NDArray[np.bool_]  # [neighbours]
+    log_probabilities: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        hypotheses: dict[str, float],
+        neighbours: NDArray[np.int64],
+        similarities: Floats,
+        gallery: Gallery,
+        agreement: Agreement,
+    ) -> "Ballot":
+        retrieved = gallery.captions_of(neighbours)
+        texts = list(dict.fromkeys([*hypotheses, *(text for each in retrieved for text in each)]))
+        columns = {text: column for column, text in enumerate(texts)}
+        votes = np.zeros((len(retrieved), len(texts)), np.float32)
+        for row, captions in zip(votes, retrieved, strict=True):
+            for text in captions:
+                row[columns[text]] += 1 / len(captions)
+        by_user = np.array([gallery.authors[row] == "user" for row in neighbours])
+        matrix = agreement.among(texts)
+        return cls(texts, len(hypotheses), matrix, votes, similarities, by_user, dict(hypotheses))
+
+    def support(self, selection: Selection) -> Floats:
+        """Each text's expected agreement with the neighbours' captions."""
+        return np.asarray(self.agreement @ (self._weights(selection) @ self.votes))
+
+    def shortlist(self, selection: Selection) -> list[int]:
+        """The retrieved captions with most support, best first."""
+        # Rounded, so that captions which tie are ordered by rank and not by float noise.
+        support = np.where(self.votes.any(0), self.support(selection).round(5), -1)
+        best = np.argsort(-support, kind="stable")[: selection.shortlist]
+        return [int(index) for index in best if support[index] >= 0]
+
+    def unscored(self, selection: Selection) -> list[str]:
+        """What the decoder must still score before a `fusion` vote."""
+        return [self.texts[i] for i in self.shortlist(selection) if i >= self.written]
+
+    def winner(self, decoder: Decoder, selection: Selection) -> int:
+        if decoder == "beam":
+            return 0
+        shortlist = self.shortlist(selection)
+        if decoder == "retrieval":
+            return shortlist[0]
+        candidates = sorted({*range(self.written), *shortlist})
+        texts = [self.texts[index] for index in candidates]
+        scores = np.array([self.log_probabilities[text] for text in texts])
+        belief = np.exp(scores - scores.max())
+        own_support = self.agreement[np.ix_(candidates, candidates)] @ (belief / belief.sum())
+        per_word = np.exp(scores / [text.count(" ") + 2 for text in texts])
+        # The decoder never saw what users added, so it yields as those examples come to dominate.
+        trust = max(0.0, 1 - 2 * float(self._weights(selection) @ self.by_user))
+        share = trust * selection.decoder_share
+        total = (1 - share) * self.support(selection)[candidates] + share * own_support
+        return candidates[int((total + trust * selection.fluency * per_word).round(5).argmax())]
+
+    def _weights(self, selection: Selection) -> Floats:
+        weights = np.exp(selection.sharpness * (self.similarities - self.similarities[0]))
+        return np.asarray(weights / weights.sum())

@@ -1,0 +1,35 @@
+"""What the engine says about a batch of tiles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Captions:
+    """Columns of equal length, one entry for each tile."""
+
+    caption: list[str]
+    confidence: NDArray[np.float32]
+    scene_class: list[str | None]
+    neighbour_id: list[str]
+    neighbour_caption: list[str]
+    similarity: NDArray[np.float32]
+    unfamiliar: NDArray[np.bool_]
+    embedding: NDArray[np.float16]
+    from_decoder: NDArray[np.bool_]
+
+    def __len__(self) -> int:
+        return len(self.caption)
+
+    @classmethod
+    def concatenate(cls, batches: Sequence["Captions"]) -> "Captions":
+        def joined(name: str) -> Any:
+            parts = [getattr(batch, name) for batch in batches]
+            is_list = isinstance(parts[0], list)
+            return [value for part in parts for value in part] if is_list else np.concatenate(parts)
+
+        return cls(*(joined(field.name) for field in fields(cls)))

@@ -1,0 +1,106 @@
+"""A model on disk or in a bucket. Opening one checks it, and needs no torch."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import user_cache_path
+from pydantic import ValidationError
+
+from rsic_batch.errors import InputError
+from rsic_batch.inference.info import FORMAT_VERSION, ModelInfo
+from rsic_batch.retrieval.gallery import Gallery
+from rsic_batch.storage import Location, locate
+
+STARTER = Path(__file__).parent.parent / "starter"
+
+INFO = "model.json"
+ENCODER = "encoder.safetensors"
+DECODER = "decoder.safetensors"
+PROBE = "probe.safetensors"
+GALLERY = "gallery.parquet"
+CARD = "README.md"
+CHECKED_FILES = (ENCODER, DECODER, PROBE, GALLERY)
+FILES = (*CHECKED_FILES, CARD, INFO)
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    path: Path
+    info: ModelInfo
+
+    @property
+    def fingerprint(self) -> str:
+        """Covers the weights and gallery too, through their checksums."""
+        return hashlib.sha256(self.info.model_dump_json().encode()).hexdigest()[:16]
+
+    def gallery(self) -> Gallery:
+        return Gallery.read(self.path / GALLERY)
+
+    def publish(self, target: Location) -> None:
+        # The description goes last, so a folder that has it is whole.
+        for name in FILES:
+            (target / name).publish(self.path / name)
+
+
+def seal(path: Path, info: ModelInfo) -> ModelFolder:
+    """Make a model of the files in `path` by writing their description."""
+    checksums = {name: checksum(path / name) for name in CHECKED_FILES}
+    info = info.model_copy(update={"checksums": checksums})
+    (path / INFO).write_text(info.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    return ModelFolder(path, info)
+
+
+def checksum(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def open_model(location: str | Path | None = None) -> ModelFolder:
+    """The model at a path or bucket URL, or the starter."""
+    place = locate(STARTER if location is None else location)
+    try:
+        if not (place / INFO).is_file():
+            raise InputError(f"{place} is no model: it has no {INFO}. `rsic train` makes one.")
+        path = Path(place.path) if place.is_local else _download(place)
+        info = _read_info(place, (path / INFO).read_bytes())
+        for name in CHECKED_FILES:
+            if not (path / name).is_file():
+                raise _damaged(place, f"{name} is missing")
+            if checksum(path / name) != info.checksums.get(name):
+                raise _damaged(place, f"{name} does not match its checksum")
+    except OSError as error:
+        raise InputError(f"The model at {place} cannot be read: {error}") from error
+    if Gallery.encoder_of(path / GALLERY) != info.checksums[ENCODER]:
+        raise _damaged(place, "its gallery was made by another encoder")
+    return ModelFolder(path, info)
+
+
+def _read_info(place: Location, content: bytes) -> ModelInfo:
+    try:
+        return ModelInfo.model_validate_json(content)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if any(each["loc"] == ("format_version",) for each in error.errors()):
+            raise InputError(
+                f"The model at {place} has format {json.loads(content)['format_version']}, and "
+                f"this release reads format {FORMAT_VERSION}. Upgrade rsic-batch."
+            ) from error
+        where = ".".join(map(str, problem["loc"]))
+        raise _damaged(place, f"{INFO} is not valid ({where} {problem['msg']})") from error
+
+
+def _download(place: Location) -> Path:
+    description = (place / INFO).read()
+    checksums = _read_info(place, description).checksums
+    path = user_cache_path("rsic-batch") / "models" / hashlib.sha256(description).hexdigest()[:16]
+    for name in CHECKED_FILES:
+        if not ((path / name).exists() and checksum(path / name) == checksums.get(name)):
+            locate(path / name).publish((place / name).read())
+    locate(path / INFO).publish(description)
+    return path
+
+
+def _damaged(place: Location, cause: str) -> InputError:
+    return InputError(f"The model at {place} is damaged: {cause}. Copy or train it again.")

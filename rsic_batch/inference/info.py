@@ -1,0 +1,63 @@
+"""`model.json`: everything about a model except its weights and gallery."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from rsic_batch.models.spec import CaptionerSpec, EncoderSpec
+
+FORMAT_VERSION = 1
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class Selection(Settings):
+    """How the `fusion` and `retrieval` decoders choose among candidate captions."""
+
+    beam_width: int = Field(5, ge=1)
+    margin: float = Field(2.0, ge=0)
+    """A hypothesis further than this below the best, in log-probability, is no candidate."""
+    neighbours: int = Field(24, ge=1)
+    shortlist: int = Field(2, ge=1)
+    """How many retrieved captions, best by consensus, stand beside the hypotheses."""
+    sharpness: float = 12.0
+    """Neighbours vote with weights softmax(sharpness x similarity)."""
+    decoder_share: float = Field(0.3, ge=0, le=1)
+    """The decoder's share of the vote."""
+    fluency: float = 0.0
+    """Weight of a candidate's own mean probability per word."""
+
+
+class Calibration(Settings):
+    confidence: list[float] = [0.0, 1.0, 0.0, 0.0]
+    """Logistic regression: a bias, then weights of support, similarity and class probability."""
+    least_similarity: float = -1.0
+    """A tile whose nearest example is less alike than this is unfamiliar."""
+
+
+class ModelInfo(Settings):
+    format_version: Literal[1] = 1
+    name: str
+    gsd_m: float = Field(gt=0)
+    """The pixel size to read scenes at, by default."""
+    max_gsd_m: float = Field(gt=0)
+    encoder: EncoderSpec
+    captioner: CaptionerSpec
+    classes: list[str]
+    class_names: dict[str, str]
+    """The datasets' classes that were renamed or merged."""
+    words: list[str]
+    """Every word in the training captions and the gallery."""
+    pieces: list[int]
+    """The decoder's vocabulary, as the language model's token ids."""
+    selection: Selection = Selection()
+    calibration: Calibration = Calibration()
+    trained_from: str = ""
+    """A fingerprint of the recipe and data."""
+    checksums: dict[str, str] = {}
+
+    @property
+    def tile_size(self) -> int:
+        return self.encoder.tile_size

@@ -1,0 +1,93 @@
+"""Everything between the networks' outputs and a row: retrieval, the vote, class and confidence."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsic_batch.choices import Decoder
+from rsic_batch.inference.ballot import Ballot, Floats
+from rsic_batch.inference.captions import Captions
+from rsic_batch.inference.folder import PROBE, ModelFolder
+from rsic_batch.inference.probe import Probe
+from rsic_batch.retrieval.consensus import Agreement
+from rsic_batch.retrieval.shards import Neighbours, ShardedIndex, VectorIndex
+
+Scorer = Callable[[list[list[str]]], list[dict[str, float]]]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the encoder and the gallery say of some tiles, before any word is written."""
+
+    embeddings: Floats
+    outlier_odds: Floats
+    neighbours: Neighbours
+    classes: list[str | None]
+    class_probabilities: Floats
+
+
+class Judge:
+    def __init__(self, model: ModelFolder, index: VectorIndex | None = None) -> None:
+        self.info = model.info
+        self.gallery = model.gallery()
+        self._index = index or ShardedIndex.of(self.gallery.embeddings)
+        self._agreement = Agreement(self.gallery.captions)
+        self._probe = Probe.read(model.path / PROBE)
+
+    def gather(self, embeddings: Floats, outlier_odds: Floats) -> Evidence:
+        neighbours = self._index.search(embeddings, self.info.selection.neighbours)
+        classes: list[str | None] = [None] * len(embeddings)
+        probabilities = np.ones(len(embeddings), np.float32)
+        if self.info.classes:
+            likeliest, probabilities = self._probe.classify(embeddings)
+            classes = [self.info.classes[index] for index in likeliest]
+        return Evidence(embeddings, outlier_odds, neighbours, classes, probabilities)
+
+    def nearest_captions(self, evidence: Evidence) -> list[list[str]]:
+        return self.gallery.captions_of(evidence.neighbours.ids[:, 0])
+
+    def ballots(
+        self, evidence: Evidence, hypotheses: Sequence[dict[str, float]], score: Scorer | None
+    ) -> list[Ballot]:
+        """`score` is the decoder's opinion of retrieved captions, which only `fusion` needs."""
+        similarities, ids = evidence.neighbours
+        ballots = [
+            Ballot.of(*tile, self.gallery, self._agreement)
+            for tile in zip(hypotheses, ids, similarities, strict=True)
+        ]
+        if score:
+            scored = score([ballot.unscored(self.info.selection) for ballot in ballots])
+            for ballot, scores in zip(ballots, scored, strict=True):
+                ballot.log_probabilities |= scores
+        return ballots
+
+    def signs(self, evidence: Evidence, ballots: Sequence[Ballot], winners: list[int]) -> Floats:
+        """[N, 4] what `confidence` is a logistic regression on."""
+        support = [b.support(self.info.selection)[w] for b, w in zip(ballots, winners, strict=True)]
+        similarity = evidence.neighbours.similarities[:, 0]
+        columns = np.ones(len(ballots)), support, similarity, evidence.class_probabilities
+        return np.stack(columns, 1).astype(np.float32)
+
+    def decide(self, evidence: Evidence, ballots: Sequence[Ballot], decoder: Decoder) -> Captions:
+        calibration = self.info.calibration
+        winners = [ballot.winner(decoder, self.info.selection) for ballot in ballots]
+        odds = self.signs(evidence, ballots, winners) @ np.float32(calibration.confidence)
+        similarity, nearest = (column[:, 0] for column in evidence.neighbours)
+        chosen = list(zip(ballots, winners, strict=True))
+        return Captions(
+            caption=[ballot.texts[winner] for ballot, winner in chosen],
+            confidence=_probability(odds) * _probability(-evidence.outlier_odds),
+            scene_class=evidence.classes,
+            neighbour_id=[self.gallery.ids[row] for row in nearest],
+            neighbour_caption=[captions[0] for captions in self.nearest_captions(evidence)],
+            similarity=similarity,
+            unfamiliar=(similarity < calibration.least_similarity) | (evidence.outlier_odds > 0),
+            embedding=evidence.embeddings.astype(np.float16),
+            from_decoder=np.array([decoder != "retrieval" and w < b.written for b, w in chosen]),
+        )
+
+
+def _probability(log_odds: NDArray[np.floating]) -> Floats:
+    return np.asarray((1 + np.tanh(log_odds / 2)) / 2, np.float32)

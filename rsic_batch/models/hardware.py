@@ -1,0 +1,37 @@
+"""What this machine runs the networks on, and how much at a time."""
+
+from dataclasses import dataclass
+
+import torch
+
+from rsic_batch.choices import Precision
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    dtype: torch.dtype
+    encoder_batch: int
+    decoder_batch: int
+    language_rows: int
+    cache_bytes: int
+
+    @classmethod
+    def detect(cls, precision: Precision = "auto", gpu: bool = True) -> "Hardware":
+        if not (gpu and torch.cuda.is_available()):
+            # Emulated bfloat16 is several times slower than float32.
+            native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+            dtype = torch.bfloat16 if native and precision == "auto" else torch.float32
+            # A few tiles at a time keep the encoder's early maps in cache.
+            return cls(torch.device("cpu"), dtype, 4, 256, 512, 512 << 20)
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        dtype = torch.bfloat16 if native and precision == "auto" else torch.float32
+        free, _ = torch.cuda.mem_get_info()
+        tiles = max(32, min(2048, free >> 25))
+        device = torch.device("cuda", torch.cuda.current_device())
+        return cls(device, dtype, min(256, tiles // 2), tiles, 8 * tiles, free // 5)
+
+    def halved(self) -> "Hardware":
+        """What to try after running out of memory."""
+        sizes = self.encoder_batch, self.decoder_batch, self.language_rows, self.cache_bytes
+        return Hardware(self.device, self.dtype, *(max(1, size // 2) for size in sizes))

@@ -1,0 +1,72 @@
+"""Cross-attention in which the beams of one prompt read one copy of its keys.
+
+It plugs into transformers' attention interface, so it serves T5, BART and PEGASUS alike.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
+
+ATTENTION_NAME = "shared_prompts_sdpa"
+
+
+@dataclass(frozen=True)
+class PromptGroups:
+    """N queries laid out as G groups of `width`, each group reading one stored prompt."""
+
+    prompts: Tensor  # [G] slot of each group's prompt
+    mask: Tensor  # [G, 1, 1, S] its real tokens
+    places: Tensor  # [N] where each query stands among the G x width
+    width: int
+
+    @classmethod
+    def of(cls, prompts: Tensor, lengths: Tensor, device: torch.device) -> "PromptGroups":
+        """Group queries by their prompt slots [N]; `lengths` has each slot's token count."""
+        ordered, order = prompts.sort(stable=True)
+        slots, counts = ordered.unique_consecutive(return_counts=True)
+        # A busy prompt is cut into several groups of the mean size, so padding stays under half.
+        width = -(-len(prompts) // len(slots))
+        groups = -(-counts // width)
+        padding = groups * width - counts
+        places = torch.empty_like(order)
+        padding_before = (padding.cumsum(0) - padding).repeat_interleave(counts)
+        places[order] = torch.arange(len(order)) + padding_before
+        slots = slots.repeat_interleave(groups)
+        mask = torch.arange(int(lengths[slots].max())) < lengths[slots, None, None, None]
+        return cls(slots.to(device), mask.to(device), places.to(device), width)
+
+
+def _attend(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    prompt_groups: PromptGroups | None = None,
+    **options: Any,
+) -> tuple[Tensor, None]:
+    if prompt_groups is None or module.is_causal:
+        return sdpa_attention_forward(module, query, key, value, mask, **options)
+    groups, heads = prompt_groups, query.shape[1]
+    grouped = query.new_zeros(len(groups.prompts) * groups.width, heads, query.shape[3])
+    grouped[groups.places] = query[:, :, 0]
+    # Keys and values are the whole store, [slots, heads, tokens, head size].
+    key, value = (s[:, :, : groups.mask.shape[3]].index_select(0, groups.prompts) for s in (key, value))
+    read = scaled_dot_product_attention(
+        grouped.unflatten(0, (-1, groups.width)).transpose(1, 2),
+        key,
+        value,
+        groups.mask,
+        scale=options["scaling"],
+    )
+    return read.transpose(1, 2).flatten(0, 1)[groups.places, None], None
+
+
+AttentionInterface.register(ATTENTION_NAME, _attend)
+AttentionMaskInterface.register(ATTENTION_NAME, sdpa_mask)

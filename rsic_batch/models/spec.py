@@ -1,0 +1,47 @@
+"""What a model is made of. These are stored with it, and name no training setting."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+GridNeck = Literal["grid", "pyramid", "butd", "wmsc", "amsc"]
+
+
+class _Checked:
+    # Read by pydantic wherever a recipe or a model file is parsed.
+    __pydantic_config__: ClassVar[dict[str, str]] = {"extra": "forbid"}
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if type(value) is int and value < 1:
+                raise ValueError(f"{name} must be 1 or more")
+
+
+@dataclass(frozen=True)
+class EncoderSpec(_Checked):
+    backbone: str = "efficientnet_b0.ra_in1k"
+    """Any timm CNN."""
+    tile_size: int = 224
+    embedding_size: int | None = 256
+    """Principal components kept for retrieval; null keeps the pooled features as they are."""
+
+
+@dataclass(frozen=True)
+class CaptionerSpec(_Checked):
+    neck: GridNeck | Literal["recurrent_pooling"] = "pyramid"
+    members: tuple[GridNeck, ...] = ("grid", "butd", "wmsc", "amsc")
+    """The necks that `recurrent_pooling` pools."""
+    region_size: int | None = 256
+    """Width of a region; null keeps the backbone's for `grid` and `pyramid`, else means 512."""
+    attention: Literal["soft", "dual"] = "dual"
+    attention_size: int = 64
+    hidden_size: int = 320
+    word_size: int = 192
+    language_model: str = "google-t5/t5-small"
+    """A Hugging Face name or folder. With fusion `none`, only its tokeniser is used."""
+    fusion: Literal["none", "simple", "cold"] = "cold"
+    dropout: float = 0.4
+    max_tokens: int = 30
+    """Longest caption, in sub-word pieces, the end mark included."""
+    prompt_captions: int = 5
+    """How many of the nearest example's captions prompt the language model."""
+    max_prompt_tokens: int = 96

@@ -1,0 +1,53 @@
+"""The decoder's words: the language model's pieces that occur in the training captions."""
+
+from collections.abc import Iterable, Sequence
+from math import inf
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+# START also pads, since no caption contains it.
+START, END, UNKNOWN = range(3)
+MARKS = 3
+
+
+class Vocabulary:
+    def __init__(self, tokenizer: Any, pieces: Sequence[int]) -> None:
+        self.tokenizer = tokenizer
+        self.pieces = list(pieces)
+        self._tokens = {piece: token for token, piece in enumerate(pieces, MARKS)}
+
+    def __len__(self) -> int:
+        return MARKS + len(self.pieces)
+
+    def extended(self, captions: Iterable[str]) -> "Vocabulary":
+        """With these captions' new pieces at the end, so that known ones keep their tokens."""
+        seen = {piece for pieces in self._split(sorted(set(captions))) for piece in pieces}
+        new = seen - set(self.pieces) - set(self.tokenizer.all_special_ids)
+        return Vocabulary(self.tokenizer, self.pieces + sorted(new))
+
+    def encode(self, captions: Sequence[str], max_tokens: int) -> Tensor:
+        """Rows [N, at most max_tokens + 1] of START, the caption and END, padded with START."""
+        rows = [
+            [START, *(self._tokens.get(piece, UNKNOWN) for piece in pieces[: max_tokens - 1]), END]
+            for pieces in self._split(captions)
+        ]
+        return pad_sequence([torch.tensor(row) for row in rows], True, START)
+
+    def decode(self, tokens: Iterable[int]) -> str:
+        pieces = [self.pieces[token - MARKS] for token in tokens if token >= MARKS]
+        return str(self.tokenizer.backend_tokenizer.decode(pieces)).strip()
+
+    def sentences(self, tokens: Tensor, scores: Tensor) -> list[dict[str, float]]:
+        """Each image's hypotheses ([B, K, T] and [B, K], best first) as text and score."""
+        sentences: list[dict[str, float]] = [{} for _ in range(len(tokens))]
+        for found, rows, row_scores in zip(sentences, tokens.tolist(), scores.tolist(), strict=True):
+            for row, score in zip(rows, row_scores, strict=True):
+                if score > -inf:
+                    found.setdefault(self.decode(row), score)
+        return sentences
+
+    def _split(self, captions: Sequence[str]) -> list[list[int]]:
+        return self.tokenizer(list(captions), add_special_tokens=False).input_ids

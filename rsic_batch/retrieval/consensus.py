@@ -1,0 +1,76 @@
+"""How far captions agree with one another, in the terms of CIDEr."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from hashlib import blake2b
+from math import log, sqrt
+
+import numpy as np
+from numpy.typing import NDArray
+
+ORDERS = 4
+_LENGTH_DEVIATION = 6.0  # words, as in CIDEr-D
+_REMEMBERED_CAPTIONS = 1 << 15
+
+
+def words_of(text: str) -> list[str]:
+    return re.findall(r"\w+(?:['-]\w+)*", text.lower())
+
+
+def tidy(caption: str) -> str:
+    """The one form in which models learn and write captions: lower case, with no full stop."""
+    return re.sub(r" (?=[,.;:!?])", "", " ".join(caption.lower().split())).rstrip(".")
+
+
+def phrases_of(text: str, orders: int = ORDERS) -> list[Counter[str]]:
+    """The n-grams of each order, counted."""
+    words = words_of(text)
+    return [
+        Counter(" ".join(words[i : i + n]) for i in range(len(words) - n + 1))
+        for n in range(1, orders + 1)
+    ]
+
+
+def count_images_by_phrase(captions: Iterable[Sequence[str]], orders: int = ORDERS) -> Counter[str]:
+    """For each n-gram, how many images have it in some caption."""
+    counts: Counter[str] = Counter()
+    phrases = lru_cache(None)(lambda text: set().union(*phrases_of(text, orders)))
+    for texts in captions:
+        counts.update(set().union(*map(phrases, texts)))
+    return counts
+
+
+class Agreement:
+    """CIDEr-D between captions, from 0 to 1, without its clipping of repeated n-grams."""
+
+    def __init__(self, captions_by_image: Sequence[Sequence[str]]) -> None:
+        self._images = len(captions_by_image)
+        self._images_with = count_images_by_phrase(captions_by_image)
+        self._vector = lru_cache(_REMEMBERED_CAPTIONS)(self._weigh)
+
+    def among(self, captions: Sequence[str]) -> NDArray[np.float32]:
+        """[N, N], symmetric."""
+        keys, weights, lengths = zip(*map(self._vector, captions), strict=True)
+        phrases, columns = np.unique(np.concatenate(keys), return_inverse=True)
+        vectors = np.zeros((len(captions), len(phrases)), np.float32)
+        rows = np.repeat(np.arange(len(captions)), [len(each) for each in keys])
+        vectors[rows, columns] = np.concatenate(weights)
+        gaps = np.subtract.outer(lengths, lengths).astype(np.float32)
+        # einsum, unlike `@`, starts no BLAS threads to compete with torch's.
+        cosines = np.einsum("ap,bp->ab", vectors, vectors)
+        return np.asarray(cosines * np.exp(-(gaps**2) / (2 * _LENGTH_DEVIATION**2)))
+
+    def _weigh(self, caption: str) -> tuple[NDArray[np.int64], NDArray[np.float32], int]:
+        keys, weights = [], []
+        by_order = phrases_of(caption)
+        for counts in by_order:
+            raw = [count * self._rarity(phrase) for phrase, count in counts.items()]
+            norm = sqrt(ORDERS * sum(weight**2 for weight in raw)) or 1
+            keys += [int.from_bytes(blake2b(p.encode(), digest_size=7).digest()) for p in counts]
+            weights += [weight / norm for weight in raw]
+        return np.array(keys, np.int64), np.array(weights, np.float32), by_order[0].total()
+
+    def _rarity(self, phrase: str) -> float:
+        return log((self._images + 1) / max(1, self._images_with[phrase]))

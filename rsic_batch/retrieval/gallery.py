@@ -1,0 +1,62 @@
+"""The captioned examples that a model retrieves from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+# Who wrote an example's captions: its dataset, a model, or a user with `rsic gallery add`.
+Author = Literal["dataset", "model", "user"]
+
+
+@dataclass(frozen=True)
+class Gallery:
+    embeddings: NDArray[np.float16]  # [N, E] unit rows
+    ids: list[str]
+    digests: list[str]  # of the pixels, to know an image under any name
+    classes: list[str | None]
+    captions: list[list[str]]
+    authors: list[Author]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def joined(self, newer: "Gallery") -> "Gallery":
+        """Both galleries; where they hold the same image, the newer captions stand."""
+        replaced = set(newer.digests)
+        kept = [row for row, digest in enumerate(self.digests) if digest not in replaced]
+        columns = {
+            name: [getattr(self, name)[row] for row in kept] + getattr(newer, name)
+            for name in _TEXT_COLUMNS
+        }
+        return Gallery(np.concatenate([self.embeddings[kept], newer.embeddings]), **columns)
+
+    def captions_of(self, rows: Sequence[int] | NDArray[np.int64]) -> list[list[str]]:
+        return [self.captions[row] for row in rows]
+
+    def write(self, file: Path, encoder: str) -> None:
+        """`encoder` is the checksum of the weights that made the embeddings."""
+        flat = pa.array(self.embeddings.ravel(), pa.float16())
+        columns = {name: getattr(self, name) for name in _TEXT_COLUMNS}
+        columns["embeddings"] = pa.FixedSizeListArray.from_arrays(flat, self.embeddings.shape[1])
+        table = pa.table(columns, metadata={"encoder": encoder})
+        pq.write_table(table, file, compression="zstd", use_dictionary=False)
+
+    @classmethod
+    def read(cls, file: Path) -> "Gallery":
+        table = pq.ParquetFile(file).read()
+        flat = table["embeddings"].combine_chunks().flatten().to_numpy()
+        columns = {name: table[name].to_pylist() for name in _TEXT_COLUMNS}
+        return cls(flat.reshape(len(table), -1), **columns)
+
+    @staticmethod
+    def encoder_of(file: Path) -> str:
+        return str(pq.read_schema(file).metadata[b"encoder"].decode())
+
+
+_TEXT_COLUMNS = [field.name for field in fields(Gallery) if field.name != "embeddings"]
