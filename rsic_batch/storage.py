@@ -3,7 +3,8 @@
 import os
 import shutil
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
@@ -12,9 +13,11 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import fs
 
-from rsic_batch.errors import InputError
+from rsic_batch.errors import InputError, RsicError
 
 TEMPORARY_PREFIX = "_tmp-"
+# Time over a network goes in waiting, so threads help. On a disk they do not.
+PARALLEL_REQUESTS = 16
 _S3_ATTEMPTS = 6
 _GCS_RETRY_LIMIT = timedelta(minutes=1)
 
@@ -37,6 +40,20 @@ def locate(location: "str | os.PathLike[str] | Location") -> "Location":
             f"An {scheme}:// URL must hold no credentials or query. Put keys in the environment."
         )
     return Location(f"{scheme}://{rest.rstrip('/')}")
+
+
+@contextmanager
+def storage_errors(
+    verb: str, location: object, kind: type[RsicError] = InputError
+) -> Iterator[None]:
+    """Turn a refusal by the disk or the bucket into a message for the user."""
+    try:
+        yield
+    except OSError as error:
+        fix = "keys, region and bucket" if is_url(location) else "permissions and free space"
+        raise kind(
+            f"Cannot {verb} {location}: {error.strerror or error}. Check the {fix}, then run again."
+        ) from error
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from rsic_batch.errors import InputError
 
 # Under `uv run`, Ray would build a second environment for its workers.
 os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+# Ray Data would poll a Prometheus server for its usage report.
+os.environ.setdefault("RAY_DATA_USAGE_DISABLED", "1")
 
 import ray
 from ray._private import ray_constants

@@ -2,8 +2,9 @@
 
 import json
 from datetime import datetime
+from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from rsic_batch.choices import Decoder, Precision
 from rsic_batch.errors import InputError
@@ -38,6 +39,7 @@ class SceneRecord(BaseModel, frozen=True):
     fingerprint: str = Field("", description="Changes when the file does")
     acquired: datetime | None = None
     units: dict[int, int] = Field(description="The tiles planned in each work unit, by its number")
+    plan: dict[str, Any] = Field({}, description="How it is read: a `scenes.Scene`, as JSON")
 
     @property
     def tiles(self) -> int:
@@ -66,7 +68,7 @@ class Manifest(BaseModel, frozen=True):
                     f"reads format {FORMAT_VERSION}. Upgrade rsic-batch."
                 )
             return cls.model_validate(fields)
-        except (ValueError, KeyError, TypeError, ValidationError) as error:
+        except (ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"{file} is damaged. Restore it from a copy, or caption into a new folder."
             ) from error

@@ -2,12 +2,12 @@
 
 import hashlib
 import os
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.dataset as ds
 from pyarrow import fs
 
 from rsic_batch.layer.manifest import Manifest
@@ -16,7 +16,10 @@ from rsic_batch.layer.schema import SCHEMA
 from rsic_batch.storage import Location, locate
 
 if TYPE_CHECKING:
+    import pyarrow.dataset as ds
     from geopandas import GeoDataFrame
+
+_SAMPLED_PARTS = 16
 
 
 def open_layer(location: str | os.PathLike[str] | Location) -> "Layer":
@@ -56,7 +59,15 @@ class Layer:
         listing = [(name, file.size, file.mtime_ns) for name, file in self.files.items()]
         return hashlib.sha256(repr(listing).encode()).hexdigest()[:16]
 
-    def dataset(self) -> ds.Dataset:
+    def common_captions(self, count: int) -> list[str]:
+        """The most frequent in a few parts spread over the layer, so any size takes a moment."""
+        sample = self.parts[:: -(-len(self.parts) // _SAMPLED_PARTS) or 1]
+        captions = Counter(c for part in sample for c in part.read(["caption"])[0].to_pylist())
+        return [caption for caption, _ in captions.most_common(count)]
+
+    def dataset(self) -> "ds.Dataset":
+        import pyarrow.dataset as ds  # It imports pandas.
+
         paths = [file.path for file in self.files.values()]
         return ds.dataset(paths, SCHEMA, "parquet", self.location.filesystem)
 

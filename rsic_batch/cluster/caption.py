@@ -1,0 +1,95 @@
+"""The stages on Ray Data: a pool of Tilers feeding a pool of Captioners."""
+
+import logging
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import islice
+from typing import Any
+
+from rsic_batch.cluster.runtime import connect, ray  # isort: skip
+
+from rsic_batch.cluster.actors import Captioner, Tiler, from_row, to_row
+from rsic_batch.cluster.attempts import start_attempts
+from rsic_batch.cluster.layout import Layout, cluster_layout
+from rsic_batch.cluster.shards import shard_actors
+from rsic_batch.cluster.visibility import require_shared
+from rsic_batch.errors import RsicError
+from rsic_batch.inference.folder import CHECKED_FILES
+from rsic_batch.pipeline.plan import Work
+from rsic_batch.pipeline.runner import Run, Runner
+from rsic_batch.pipeline.stages import Item, batches
+from rsic_batch.storage import Location
+
+
+@contextmanager
+def ray_runner(address: str | None, inputs: Iterable[str], layer: Location) -> Iterator[Runner]:
+    """Connect, and refuse a cluster that cannot do the job before the layer is touched."""
+    with connect(address):
+        require_shared(inputs, layer)
+        cluster_layout()
+        yield run_on_ray
+
+
+def run_on_ray(run: Run, work: Iterator[Work]) -> Generator[Item, None, None]:
+    """Work goes out in waves, which bound the driver's memory. Each is sized to the cluster."""
+    layout = cluster_layout()
+    # The object store carries the model, so workers need no shared disk.
+    model_files = ray.put({name: (run.model.path / name).read_bytes() for name in CHECKED_FILES})
+    attempts = start_attempts()
+    with ExitStack() as stack:
+        stack.callback(ray.kill, attempts)
+        index = None
+        if run.shards:
+            gallery = run.model.gallery().embeddings
+            index = stack.enter_context(shard_actors(gallery, run.shards, layout.on_gpu))
+        upcoming = batches(work, layout.batch_tiles)
+        while wave := list(islice(upcoming, layout.wave_batches)):
+            arguments = (attempts, run, model_files, index, layout.threads)
+            yield from _results(_dataset(wave, layout, attempts, arguments))
+            if len(wave) == layout.wave_batches:
+                layout = cluster_layout()
+
+
+def _dataset(
+    wave: Sequence[Sequence[Item]], layout: Layout, attempts: Any, captioner_arguments: Any
+) -> Any:
+    def pool(actors: int, grows: bool) -> Any:
+        size = min(actors, len(wave))
+        most = len(wave) if grows else size
+        return ray.data.ActorPoolStrategy(min_size=1, initial_size=size, max_size=most)
+
+    rows = ray.data.from_arrow([to_row(batch) for batch in wave])
+    _configure(rows.context)
+    by_row = {"batch_size": 1, "batch_format": "pyarrow"}
+    tiles = rows.map_batches(
+        Tiler,
+        fn_constructor_args=(attempts,),
+        compute=pool(layout.tilers, grows=layout.on_gpu),
+        **layout.tiler_resources,
+        **by_row,
+    )
+    return tiles.map_batches(
+        Captioner,
+        fn_constructor_args=captioner_arguments,
+        compute=pool(layout.captioners, grows=True),
+        **layout.captioner_resources,
+        **by_row,
+    )
+
+
+def _configure(context: Any) -> None:
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    context.enable_progress_bars = False
+    context.print_on_execution_start = False
+    # A spot machine may be taken back while its actors are still starting.
+    context.max_consecutive_actor_init_deaths = 10
+
+
+def _results(dataset: Any) -> Iterator[Item]:
+    try:
+        for row in dataset.iter_batches(batch_size=1, batch_format="pyarrow", prefetch_batches=0):
+            yield from from_row(row)
+    except (ray.exceptions.RayError, ray.data.exceptions.ExecutionTimeoutError) as error:
+        raise RsicError(
+            f"Ray stopped the job: {error}\nWhat is finished is kept: run again to resume."
+        ) from error

@@ -1,0 +1,85 @@
+"""How many actors a cluster gets, and what each reserves.
+
+The two pools never reserve the same resource, and no step needs a free CPU for tasks. So neither
+pool can starve the other, however nodes come and go.
+"""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ray._private.state import available_resources_per_node, state
+
+from rsic_batch.errors import InputError
+from rsic_batch.pipeline.stages import BATCH_TILES
+
+Resources = Mapping[str, float]
+
+_MOST_THREADS = 4  # Beyond this, a second captioner gains more than more threads do.
+_TILERS_PER_GPU = 4
+# Over half, so a GPU gets one captioner, with the rest left for gallery shards.
+CAPTIONER_GPU_SHARE = 0.6
+_RELEASE_WAIT_S = 10
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The pools' sizes at the start. Ray Data grows a pool that reserves something."""
+
+    on_gpu: bool
+    captioners: int
+    threads: int  # Of each captioner.
+    tilers: int
+
+    @property
+    def batch_tiles(self) -> int:
+        return 4 * BATCH_TILES if self.on_gpu else BATCH_TILES
+
+    @property
+    def wave_batches(self) -> int:
+        """Enough to make starting the actors a small cost, and few enough for the driver."""
+        return min(self.captioners * 2_000, 30_000)
+
+    @property
+    def captioner_resources(self) -> Resources:
+        if self.on_gpu:
+            return {"num_cpus": 0, "num_gpus": CAPTIONER_GPU_SHARE}
+        return {"num_cpus": self.threads}
+
+    @property
+    def tiler_resources(self) -> Resources:
+        # On CPUs the model is far slower than reading, which fits into its pauses.
+        return {"num_cpus": 1 if self.on_gpu else 0}
+
+
+def choose_layout(free: Sequence[Resources], can_add: Sequence[Resources] = ()) -> Layout:
+    """From what is free on each node, and the kinds of node that an autoscaler can start."""
+    cpus = [int(node.get("CPU", 0)) for node in free]
+    usable = [n for n in (*cpus, *(int(node.get("CPU", 0)) for node in can_add)) if n]
+    if not usable:
+        raise InputError(
+            "No node of the Ray cluster has a whole CPU free, so the job would wait for ever. "
+            "Add a worker, stop other jobs, or submit without --entrypoint-num-cpus."
+        )
+    if any(node.get("GPU", 0) >= CAPTIONER_GPU_SHARE for node in (*free, *can_add)):
+        gpus = max(sum(int(node.get("GPU", 0) + 1.001 - CAPTIONER_GPU_SHARE) for node in free), 1)
+        return Layout(True, gpus, 1, max(min(sum(cpus), gpus * _TILERS_PER_GPU), 1))
+    # Sized for the smallest node, so that a captioner can restart on whichever ones survive.
+    threads = min(usable) // math.ceil(min(usable) / _MOST_THREADS)
+    captioners = max(sum(n // threads for n in cpus), 1)
+    return Layout(False, captioners, threads, math.ceil(captioners * threads / _MOST_THREADS))
+
+
+def cluster_layout() -> Layout:
+    config = state.get_cluster_config()
+    groups = config.node_group_configs if config else []
+    can_add = [dict(group.resources) for group in groups if group.max_count]
+    deadline = time.monotonic() + _RELEASE_WAIT_S
+    while True:
+        try:
+            return choose_layout(list(available_resources_per_node().values()), can_add)
+        except InputError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.5)  # Actors that have just ended hold their CPUs a moment longer.

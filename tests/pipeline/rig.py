@@ -1,0 +1,141 @@
+"""`rsic` with a cheap engine that can be told to misbehave, here or in a process of its own.
+
+RIG_HOLD names a folder: after its first batch, an engine writes its process id there and waits
+until a file called `go` appears. With RIG_POISON set, a tile whose first red is POISON kills
+the process.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from unittest import mock
+
+import geopandas
+import numpy as np
+
+from benchmarks.cheap_stage import CheapEngine, noise, write_scene
+from rsic_batch.api import caption as api
+from rsic_batch.cli.app import main
+from rsic_batch.layer.reader import open_layer
+from rsic_batch.layer.status import status
+
+ROOT = Path(__file__).parents[2]
+TILE = 16
+POISON = 250
+
+
+@dataclass
+class RiggedLoader:
+    hold: str | None = None
+    poison: bool = False
+
+    def __call__(self, *arguments):
+        engine, calls = CheapEngine(*arguments), []
+
+        def rigged(tiles):
+            if self.poison and (tiles[:, 0, 0, 0] == POISON).any():
+                os.kill(os.getpid(), signal.SIGKILL)
+            if self.hold and calls:
+                Path(self.hold, f"{os.getpid()}.pid").touch()
+                wait_for(Path(self.hold, "go").exists)
+            calls.append(len(tiles))
+            return engine(tiles)
+
+        return rigged
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return result
+
+
+def held_process(folder):
+    return int(wait_for(lambda: next(folder.glob("*.pid"), None)).stem)
+
+
+def scene(file, rows, columns, seed=0, **profile):
+    """A scene of rows x columns tiles. 16 x 16 make one unit."""
+    return write_scene(file, noise(rows * TILE, columns * TILE, seed), **profile)
+
+
+@contextmanager
+def engine_replaced(loader):
+    with mock.patch.object(api, "prepare", partial(api.prepare, load_engine=loader)):
+        yield
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+def command(capfd, *arguments, loader=CheapEngine):
+    capfd.readouterr()
+    with engine_replaced(loader):
+        try:
+            main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            return Result(stop.code or 0, *capfd.readouterr())
+
+
+@contextmanager
+def background(*arguments, env=None, wrapper=()):
+    code = "from tests.pipeline.rig import run; run()"
+    with subprocess.Popen(
+        [*wrapper, sys.executable, "-c", code, *map(str, arguments)],
+        cwd=ROOT,
+        env=os.environ | {key: str(value) for key, value in (env or {}).items()},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def finish(process):
+    out, err = process.communicate(timeout=300)
+    return Result(process.returncode, out, err)
+
+
+def run():
+    # A shell that runs tests in the background would have them ignore Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with engine_replaced(RiggedLoader(os.environ.get("RIG_HOLD"), "RIG_POISON" in os.environ)):
+        main()
+
+
+def rows_of(layer):
+    frame = geopandas.read_parquet(layer) if isinstance(layer, Path) else open_layer(layer).read()
+    return frame.sort_values("tile_id", ignore_index=True)
+
+
+def assert_each_tile_once(layer, tiles):
+    found, rows = status(layer), rows_of(layer)
+    assert (found.planned, found.captioned, found.failed, found.pending) == (tiles, tiles, 0, 0)
+    assert not found.has_faults
+    assert len(rows) == rows.tile_id.nunique() == tiles
+    embeddings = [part.embeddings() for part in open_layer(layer).parts]
+    assert len(np.concatenate(embeddings)) == tiles
+
+
+def stamps(layer):
+    return {file.name: file.stat().st_mtime_ns for file in layer.glob("part-*")}
