@@ -7,6 +7,7 @@ from importlib.util import find_spec
 
 import typer
 
+from rsic_batch.cli.gallery import gallery
 from rsic_batch.cli.output import err
 from rsic_batch.errors import RsicError
 
@@ -19,6 +20,9 @@ app = typer.Typer(
 for name in "demo caption status search export view train evaluate explain check".split():
     if find_spec(f"rsic_batch.cli.{name}"):
         app.command()(getattr(import_module(f"rsic_batch.cli.{name}"), name))
+
+
+app.add_typer(gallery, name="gallery")
 
 
 @app.callback()

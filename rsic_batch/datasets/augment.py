@@ -17,7 +17,9 @@ from rsic_batch.choices import Augmentation
 Change = Callable[[Tensor, Generator], Tensor]
 
 
-def augment(tile: Tensor, kind: Augmentation, rng: Generator, other: Callable[[], Tensor]) -> Tensor:
+def augment(
+    tile: Tensor, kind: Augmentation, rng: Generator, other: Callable[[], Tensor]
+) -> Tensor:
     """uint8 [H, W, 3] in and out. `other` gives a training image, to borrow colours from."""
     if kind == "none":
         return tile
@@ -133,7 +135,9 @@ def _cut_edge(image: Tensor, rng: Generator) -> Tensor:
     """Black beyond a straight line, as at the edge of a scene."""
     angle = rng.integers(4) * math.pi / 2 if rng.random() < 0.5 else rng.uniform(0, 2 * math.pi)
     steps = torch.linspace(-1, 1, image.shape[1])
-    return image * (math.cos(angle) * steps + math.sin(angle) * steps[:, None] < rng.uniform(-0.3, 0.8))
+    return image * (
+        math.cos(angle) * steps + math.sin(angle) * steps[:, None] < rng.uniform(-0.3, 0.8)
+    )
 
 
 def _noise(like: Tensor, rng: Generator) -> Tensor:

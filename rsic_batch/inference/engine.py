@@ -92,7 +92,9 @@ class CaptionEngine:
     ) -> tuple[Evidence, list[Ballot]]:
         decodes, fuses = set(decoders) != {"retrieval"}, "fusion" in decoders
         sight = self.encoder.see(tiles, self.captioner.decoder.neck if decodes else None)
-        evidence = self.judge.gather(sight.embeddings.cpu().numpy(), sight.outlier_odds.cpu().numpy())
+        evidence = self.judge.gather(
+            sight.embeddings.cpu().numpy(), sight.outlier_odds.cpu().numpy()
+        )
         if not decodes:
             return evidence, self.judge.ballots(evidence, [{}] * len(tiles), None)
         prompts = self.captioner.prompts(self.judge.nearest_captions(evidence))

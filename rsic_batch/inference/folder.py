@@ -38,6 +38,9 @@ class ModelFolder:
     def gallery(self) -> Gallery:
         return Gallery.read(self.path / GALLERY)
 
+    def card(self) -> str:
+        return (self.path / CARD).read_text(encoding="utf-8") if (self.path / CARD).exists() else ""
+
     def publish(self, target: Location) -> None:
         # The description goes last, so a folder that has it is whole.
         for name in FILES:
@@ -58,8 +61,8 @@ def checksum(file: Path) -> str:
 
 
 def open_model(location: str | Path | None = None) -> ModelFolder:
-    """The model at a path or bucket URL, or the starter."""
-    place = locate(STARTER if location is None else location)
+    """The model at a path or bucket URL, or the starter (None or "starter")."""
+    place = locate(STARTER if location in (None, "starter") else str(location))
     try:
         if not (place / INFO).is_file():
             raise InputError(f"{place} is no model: it has no {INFO}. `rsic train` makes one.")
@@ -98,6 +101,8 @@ def _download(place: Location) -> Path:
     for name in CHECKED_FILES:
         if not ((path / name).exists() and checksum(path / name) == checksums.get(name)):
             locate(path / name).publish((place / name).read())
+    if (place / CARD).is_file():
+        locate(path / CARD).publish((place / CARD).read())
     locate(path / INFO).publish(description)
     return path
 

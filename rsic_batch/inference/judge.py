@@ -64,16 +64,17 @@ class Judge:
         return ballots
 
     def signs(self, evidence: Evidence, ballots: Sequence[Ballot], winners: list[int]) -> Floats:
-        """[N, 4] what `confidence` is a logistic regression on."""
+        """[N, 3] what `confidence` is a logistic regression on."""
         support = [b.support(self.info.selection)[w] for b, w in zip(ballots, winners, strict=True)]
         similarity = evidence.neighbours.similarities[:, 0]
-        columns = np.ones(len(ballots)), support, similarity, evidence.class_probabilities
+        columns = support, similarity, evidence.class_probabilities
         return np.stack(columns, 1).astype(np.float32)
 
     def decide(self, evidence: Evidence, ballots: Sequence[Ballot], decoder: Decoder) -> Captions:
         calibration = self.info.calibration
         winners = [ballot.winner(decoder, self.info.selection) for ballot in ballots]
-        odds = self.signs(evidence, ballots, winners) @ np.float32(calibration.confidence)
+        bias, *weights = calibration.confidence
+        odds = bias + (self.signs(evidence, ballots, winners) * weights).sum(1)
         similarity, nearest = (column[:, 0] for column in evidence.neighbours)
         chosen = list(zip(ballots, winners, strict=True))
         return Captions(

@@ -2,11 +2,10 @@
 
 import os
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load, save
 from torch import Tensor, nn
 from transformers import AutoModel, AutoTokenizer
 from transformers.utils import logging
@@ -24,31 +23,32 @@ from rsic_batch.models.vocabulary import Vocabulary
 LANGUAGE_MODEL_VARIABLE = "RSIC_LANGUAGE_MODEL"
 
 
-def save_weights(module: nn.Module, file: Path) -> None:
+def weights_of(module: nn.Module) -> bytes:
     """Matrices in float16; vectors stay float32, since BatchNorm's variances need the range."""
-    tensors = {
-        name: (tensor.half() if tensor.dim() > 1 else tensor).cpu().contiguous()
-        for name, tensor in module.state_dict().items()
-    }
-    save_file(tensors, file)
+    tensors = {name: t.half() if t.dim() > 1 else t for name, t in module.state_dict().items()}
+    return save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()})
+
+
+def read_weights(stored: bytes) -> dict[str, Tensor]:
+    return {name: t.float() if t.is_floating_point() else t for name, t in load(stored).items()}
+
+
+def set_weights(module: nn.Module, stored: bytes) -> None:
+    module.load_state_dict(read_weights(stored), assign=True)
 
 
 def load_encoder(model: ModelFolder) -> Encoder:
     # Built without memory, which skips a random initialisation that takes longer than loading.
     with torch.device("meta"):
         encoder = Encoder(model.info.encoder)
-    encoder.load_state_dict(read_weights(model.path / ENCODER), assign=True)
+    set_weights(encoder, (model.path / ENCODER).read_bytes())
     return encoder.eval()
-
-
-def read_weights(file: Path) -> dict[str, Tensor]:
-    return {k: v.float() if v.is_floating_point() else v for k, v in load_file(file).items()}
 
 
 def load_captioner(model: ModelFolder, encoder: Encoder, hardware: Hardware) -> Captioner:
     spec = model.info.captioner
     captioner = new_captioner(spec, encoder, load_vocabulary(spec, model.info.pieces), hardware)
-    captioner.decoder.load_state_dict(read_weights(model.path / DECODER))
+    set_weights(captioner.decoder, (model.path / DECODER).read_bytes())
     captioner.decoder.to(hardware.device, hardware.dtype).eval()
     return captioner
 
@@ -77,7 +77,7 @@ def load_pretrained(kind: Any, spec: CaptionerSpec) -> Any:
     load = partial(kind.from_pretrained, source, trust_remote_code=False)
     try:
         # A cached copy is used as it is, so that a run starts without waiting for the hub.
-        return load(local_files_only=not Path(source).is_dir())
+        return load(local_files_only=True)
     except (OSError, ValueError):
         pass
     try:

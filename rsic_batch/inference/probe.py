@@ -13,7 +13,9 @@ class Probe:
     weight: NDArray[np.float32]  # [classes, E]
     bias: NDArray[np.float32]
 
-    def classify(self, embeddings: NDArray[np.floating]) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    def classify(
+        self, embeddings: NDArray[np.floating]
+    ) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
         """The likeliest class of each embedding, and its probability. There must be classes."""
         logits = np.einsum("ne,ce->nc", embeddings.astype(np.float32), self.weight) + self.bias
         return logits.argmax(1), 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)

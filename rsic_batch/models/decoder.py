@@ -30,6 +30,11 @@ class Decoder(nn.Module):
         self.dropout = nn.Dropout(spec.dropout)
         self.output = nn.Linear(hidden_size, words)
 
+    def grow_from(self, weights: dict[str, Tensor]) -> None:
+        """Take the weights of a decoder whose vocabulary is the first part of this one's."""
+        for name, tensor in self.state_dict().items():
+            tensor[: len(weights[name])] = weights[name]
+
     def start(self, memory: Memory, captions: int = 1) -> State:
         hidden, cell = self.first_state(memory.mean)[:, None].repeat(1, captions, 1).chunk(2, 2)
         return hidden, cell

@@ -30,7 +30,9 @@ def fold_batch_norms(backbone: Backbone) -> Backbone:
         norm = backbone.get_submodule(name)
         statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
         convolution.weight, convolution.bias = fuse_conv_bn_weights(
-            convolution.weight, convolution.bias, *statistics  # type: ignore[arg-type]
+            convolution.weight,
+            convolution.bias,
+            *statistics,  # type: ignore[arg-type]
         )
         # timm's BatchNorm layers may carry the activation that follows them.
         backbone.set_submodule(name, getattr(norm, "act", nn.Identity()))

@@ -35,3 +35,7 @@ class Hardware:
         """What to try after running out of memory."""
         sizes = self.encoder_batch, self.decoder_batch, self.language_rows, self.cache_bytes
         return Hardware(self.device, self.dtype, *(max(1, size // 2) for size in sizes))
+
+    def autocast(self) -> torch.autocast:
+        """For training, where weights stay float32."""
+        return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)

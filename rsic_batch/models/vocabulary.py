@@ -43,7 +43,9 @@ class Vocabulary:
     def sentences(self, tokens: Tensor, scores: Tensor) -> list[dict[str, float]]:
         """Each image's hypotheses ([B, K, T] and [B, K], best first) as text and score."""
         sentences: list[dict[str, float]] = [{} for _ in range(len(tokens))]
-        for found, rows, row_scores in zip(sentences, tokens.tolist(), scores.tolist(), strict=True):
+        for found, rows, row_scores in zip(
+            sentences, tokens.tolist(), scores.tolist(), strict=True
+        ):
             for row, score in zip(rows, row_scores, strict=True):
                 if score > -inf:
                     found.setdefault(self.decode(row), score)

@@ -57,7 +57,9 @@ def _attend(
     grouped = query.new_zeros(len(groups.prompts) * groups.width, heads, query.shape[3])
     grouped[groups.places] = query[:, :, 0]
     # Keys and values are the whole store, [slots, heads, tokens, head size].
-    key, value = (s[:, :, : groups.mask.shape[3]].index_select(0, groups.prompts) for s in (key, value))
+    key, value = (
+        s[:, :, : groups.mask.shape[3]].index_select(0, groups.prompts) for s in (key, value)
+    )
     read = scaled_dot_product_attention(
         grouped.unflatten(0, (-1, groups.width)).transpose(1, 2),
         key,

@@ -40,7 +40,9 @@ class _PathLayer(DynamicLayer):
 
 
 class SharedStates:
-    def __init__(self, model: LanguageModel, max_prompt_tokens: int, budget: int, rows: int) -> None:
+    def __init__(
+        self, model: LanguageModel, max_prompt_tokens: int, budget: int, rows: int
+    ) -> None:
         """Keep about `budget` bytes between batches, and run at most `rows` nodes at a time."""
         self._model = model
         self._max_prompt_tokens = max_prompt_tokens

@@ -1,0 +1,71 @@
+"""Run a training job on Ray Train."""
+
+import os
+import uuid
+
+from rsic_batch.cluster.runtime import connect  # isort: skip  (before ray)
+
+import ray
+from ray import train
+from ray.train.torch import TorchTrainer
+
+from rsic_batch.cluster.visibility import require_shared
+from rsic_batch.errors import InputError, RsicError
+from rsic_batch.training.job import Job
+
+_RESTARTS = 2
+
+
+def train_on_ray(job: Job, workers: int, address: str | None, inputs: list[str]) -> None:
+    with connect(address):
+        require_shared(inputs, job.output)
+        # Ray would take up an old run of the same name; resuming is the job's own work.
+        name, storage = f"ray-{uuid.uuid4().hex}", job.scratch
+        trainer = TorchTrainer(
+            _work,
+            train_loop_config={"job": ray.put(job)},
+            scaling_config=_scaling(workers),
+            run_config=train.RunConfig(
+                name=name,
+                storage_path=storage.path,
+                storage_filesystem=storage.filesystem,
+                failure_config=train.FailureConfig(max_failures=_RESTARTS),
+            ),
+        )
+        try:
+            trainer.fit()
+        except train.TrainingFailedError as error:
+            raise _cause(error) from error
+        finally:
+            (storage / name).delete()
+
+
+def _scaling(workers: int) -> train.ScalingConfig:
+    resources = ray.cluster_resources()
+    gpus, cpus = int(resources.get("GPU", 0)), int(resources.get("CPU", 0))
+    # With one node, nothing will join to meet a larger demand, and Ray would wait for ever.
+    if len(ray.nodes()) == 1 and cpus and workers > (gpus or cpus):
+        units = f"{gpus} GPUs" if gpus else f"{cpus} CPUs"
+        raise InputError(f"--workers {workers} needs more than this Ray's {units}. Ask for fewer.")
+    # A head with no CPUs of its own is an autoscaling cluster's, whose workers bring the GPUs.
+    return train.ScalingConfig(num_workers=workers, use_gpu=gpus > 0 or not cpus)
+
+
+def _work(config: dict[str, "ray.ObjectRef[Job]"]) -> None:
+    import torch
+
+    from rsic_batch.training.run import run_job
+
+    # Ray limits a worker to one thread, though it may be alone on its node.
+    cores = int(ray._private.utils.get_num_cpus()) // train.get_context().get_local_world_size()
+    torch.set_num_threads(max(1, min(cores, 16)))
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+    run_job(ray.get(config["job"]), gpu=train.torch.get_device().type == "cuda")
+
+
+def _cause(error: Exception) -> RsicError:
+    failures = list(getattr(error, "worker_failures", {}).values())
+    cause = getattr(failures[0], "_base_exc", failures[0]) if failures else error
+    if isinstance(cause, RsicError):
+        return cause
+    return RsicError(f"Training failed: {cause!r}. Run the same command again to resume.")

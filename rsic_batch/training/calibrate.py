@@ -1,0 +1,81 @@
+"""Choose the vote's settings, `confidence` and `unfamiliar` on held-out images."""
+
+from collections.abc import Iterable, Sequence
+from itertools import product
+
+import numpy as np
+import torch
+
+from rsic_batch.choices import Decoder
+from rsic_batch.evaluation.overlap import quick_scores
+from rsic_batch.inference.ballot import Ballot
+from rsic_batch.inference.engine import CaptionEngine
+from rsic_batch.inference.folder import ModelFolder
+from rsic_batch.inference.info import Calibration, ModelInfo, Selection
+from rsic_batch.inference.judge import Evidence
+from rsic_batch.training.images import Images
+from rsic_batch.training.linear import softmax_regression
+
+_MOST_IMAGES = 1000
+_SHARPNESSES = (12.0, 6.0, 20.0, 35.0)
+_DECODER_SHARES = (0.3, 0.15, 0.5, 0.7)
+_FLUENCIES = (0.0, 0.1, 0.3)
+_RIGHT_CIDER = 0.5
+_DECODERS: tuple[Decoder, ...] = ("fusion", "beam", "retrieval")
+
+ValidationScores = dict[Decoder, tuple[float, float]]  # BLEU-4 and CIDEr
+
+
+def calibrate(
+    model: ModelFolder, images: Images, unfamiliar_share: float
+) -> tuple[ModelInfo, ValidationScores]:
+    rows = range(0, len(images.examples), -(-len(images.examples) // _MOST_IMAGES))
+    examples = [images.examples[row] for row in rows]
+    references = [example.captions for example in examples]
+    engine = CaptionEngine(model)
+    judge = engine.judge
+
+    def vote(view: int) -> list[tuple[Evidence, list[Ballot]]]:
+        return list(engine.ballots(torch.stack([images.view(row, view) for row in rows]).numpy()))
+
+    def scores(ballots: Sequence[Ballot], decoder: Decoder, rule: Selection) -> tuple[float, float]:
+        return quick_scores([b.texts[b.winner(decoder, rule)] for b in ballots], references)[:2]
+
+    def choose(
+        ballots: Sequence[Ballot], decoder: Decoder, options: Iterable[dict[str, float]]
+    ) -> None:
+        rules = [judge.info.selection.model_copy(update=option) for option in options]
+        best = max(rules, key=lambda rule: scores(ballots, decoder, rule)[1])
+        judge.info = judge.info.model_copy(update={"selection": best})
+
+    # The sharpness decides which retrieved captions the decoder scores, so it is settled first.
+    choose(_ballots(vote(0)), "retrieval", ({"sharpness": each} for each in _SHARPNESSES))
+    plain = vote(0)
+    mixes = product(_DECODER_SHARES, _FLUENCIES)
+    choose(_ballots(plain), "fusion", ({"decoder_share": s, "fluency": f} for s, f in mixes))
+    selection = judge.info.selection
+
+    # Augmented views stand for the imagery that users bring, and supply wrong captions.
+    signs, captions, classes = [], [], []
+    for evidence, ballots in plain + vote(1):
+        winners = [ballot.winner("fusion", selection) for ballot in ballots]
+        signs.append(judge.signs(evidence, ballots, winners))
+        captions += [ballot.texts[w] for ballot, w in zip(ballots, winners, strict=True)]
+        classes += evidence.classes
+    features = np.concatenate(signs)
+    class_is_right = [
+        e.scene_class in (None, c) for e, c in zip(examples * 2, classes, strict=True)
+    ]
+    right = (quick_scores(captions, references * 2)[2] >= _RIGHT_CIDER) & class_is_right
+    labels = torch.tensor(right).long()
+    weight, bias = softmax_regression(torch.tensor(features), labels, 2, 0.2 / len(labels))
+    calibration = Calibration(
+        confidence=[float(bias.diff()), *weight.diff(dim=0)[0].tolist()],
+        least_similarity=float(np.quantile(features[:, 1], unfamiliar_share)),
+    )
+    figures = {decoder: scores(_ballots(plain), decoder, selection) for decoder in _DECODERS}
+    return judge.info.model_copy(update={"calibration": calibration}), figures
+
+
+def _ballots(batches: Iterable[tuple[Evidence, list[Ballot]]]) -> list[Ballot]:
+    return [ballot for _, ballots in batches for ballot in ballots]

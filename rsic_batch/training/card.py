@@ -1,0 +1,40 @@
+"""The model card."""
+
+from collections import Counter
+
+import yaml
+
+from rsic_batch.inference.info import ModelInfo
+from rsic_batch.training.calibrate import ValidationScores
+from rsic_batch.training.job import Job
+
+
+def model_card(job: Job, info: ModelInfo, scores: ValidationScores) -> str:
+    counts = Counter(example.id.partition("/")[0] for example in job.train)
+    data = ", ".join(f"{count:,} images of {name}" for name, count in counts.items())
+    table = "\n".join(f"| `{name}` | {b:.3f} | {c:.2f} |" for name, (b, c) in scores.items())
+    author = "written by a model" if job.recipe.gallery == "written" else "the datasets' own"
+    recipe = yaml.safe_dump(job.recipe.model_dump(mode="json", exclude={"card"}), sort_keys=False)
+    return f"""# {info.name}
+
+An rsic-batch model for {info.tile_size} px tiles at {info.gsd_m:g} m a pixel.
+It was trained on {data}{", starting from another model" if job.source else ""}.
+Those images' captions in its gallery are {author}.
+
+Classes: {", ".join(info.classes) or "none"}.
+
+{job.recipe.card}
+## Validation
+
+On {len(job.validation):,} held-out images, with a simple tokeniser. The vote's settings were chosen
+on these images, so compare models with `rsic evaluate` on a test split.
+
+| Decoder | BLEU-4 | CIDEr |
+|---|---|---|
+{table}
+
+## Recipe
+
+```yaml
+{recipe}```
+"""

@@ -1,0 +1,135 @@
+"""Fine-tune the backbone so that images with like classes and like captions lie close."""
+
+from collections import Counter
+from collections.abc import Sequence
+from math import inf, log
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize
+
+from rsic_batch.datasets.augment import not_ground
+from rsic_batch.datasets.example import Example
+from rsic_batch.models.encoder import Backbone
+from rsic_batch.models.hardware import Hardware
+from rsic_batch.retrieval.consensus import count_images_by_phrase, phrases_of
+from rsic_batch.training import team
+from rsic_batch.training.images import Batch, Images, prefetch
+from rsic_batch.training.loop import Task, Validation
+from rsic_batch.training.recipe import EncoderRecipe
+
+_TEMPERATURE = 0.1
+_PROJECTION_SIZE = 128
+_PHRASES = 2048
+_VALIDATION_BATCH = 64
+
+
+def supcon_loss(projections: Tensor, labels: Tensor) -> Tensor:
+    """Khosla et al.'s loss on unit vectors, as a mean over the anchors that have a positive."""
+    itself = torch.eye(len(labels), dtype=torch.bool, device=labels.device)
+    logits = (projections @ projections.T).float() / _TEMPERATURE
+    log_shares = logits.masked_fill(itself, -inf if len(labels) > 1 else 0).log_softmax(1)
+    positives = (labels[:, None] == labels) & ~itself
+    per_anchor = -log_shares.masked_fill(~positives, 0).sum(1) / positives.sum(1).clamp(min=1)
+    return per_anchor.sum() / positives.any(1).sum().clamp(min=1)
+
+
+class EncoderTask(Task):
+    def __init__(
+        self,
+        backbone: Backbone,
+        recipe: EncoderRecipe,
+        images: Images,
+        validation: Images,
+        hardware: Hardware,
+    ) -> None:
+        super().__init__()
+        self.backbone = backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.items = len(images.examples)
+        self._recipe, self._images, self._validation = recipe, images, validation
+        self._hardware = hardware
+        self._frozen = backbone.early_layers(recipe.frozen_share)
+        for layer in self._frozen:
+            layer.requires_grad_(False)
+        classes = sorted({e.scene_class for e in images.examples if e.scene_class})
+        self._classes = {name: index for index, name in enumerate(classes)}
+        counts = count_images_by_phrase((e.captions for e in images.examples), orders=2)
+        common = sorted(counts, key=lambda phrase: (-counts[phrase], phrase))[:_PHRASES]
+        self._phrases = {p: (i, log((self.items + 1) / counts[p])) for i, p in enumerate(common)}
+        width = backbone.coarse_size
+        self.project = nn.Sequential(
+            nn.Linear(width, width), nn.ReLU(), nn.Linear(width, _PROJECTION_SIZE)
+        )
+        # The last class and the last word both mean "not ground".
+        self.classify = nn.Linear(width, len(classes) + 1)
+        self.describe = nn.Linear(width, len(common) + 1)
+
+    def train(self, mode: bool = True) -> "EncoderTask":
+        super().train(mode)
+        for layer in self._frozen:
+            layer.eval()
+        return self
+
+    def batch(self, items: Sequence[int], epoch: int) -> Batch:
+        rows = []
+        for item in items:
+            rng = self._images.generator(item, epoch)
+            is_outlier = rng.random() < self._recipe.outliers
+            for view in range(self._recipe.views):
+                tile = self._images.changed(item, epoch, view)
+                example = None if is_outlier else self._images.examples[item]
+                rows.append((not_ground(tile, rng) if is_outlier else tile, item, example))
+        return self._collate(rows)
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self._loss(self.backbone(batch["tiles"]).pooled(), batch)
+
+    def validate(self) -> Validation:
+        def load(items: Tensor) -> Batch:
+            images = self._validation
+            return self._collate([(images.plain(i), i, images.examples[i]) for i in items.tolist()])
+
+        # Shuffled, since SupCon means little in a batch of one class.
+        order = torch.randperm(len(self._validation.examples), generator=torch.Generator())
+        losses, right = [], []
+        for batch in prefetch(load, order.split(_VALIDATION_BATCH), self._hardware):
+            pooled = self.backbone(batch["tiles"]).pooled()
+            losses.append(self._loss(pooled, batch))
+            right.append((self.classify(pooled).argmax(1) == batch["labels"])[batch["labels"] >= 0])
+        figures = {"loss": float(torch.stack(losses).mean())}
+        if self._recipe.losses.classes and len(known := torch.cat(right)):
+            figures["accuracy"] = float(known.float().mean())
+        return Validation(-figures["loss"], figures)
+
+    def _loss(self, pooled: Tensor, batch: Batch) -> Tensor:
+        weights, labels = self._recipe.losses, batch["labels"]
+        projections = normalize(self.project(pooled).float())
+        supcon = supcon_loss(team.gather(projections), team.gather(labels))
+        known = labels >= 0
+        classes = cross_entropy(
+            self.classify(pooled).float(),
+            labels.clamp(min=0),
+            reduction="none",
+            label_smoothing=0.1,
+        )
+        words = cross_entropy(self.describe(pooled).float(), batch["phrases"])
+        return (
+            weights.supcon * supcon
+            + weights.classes * (classes * known).mean()
+            + weights.words * words
+        )
+
+    def _collate(self, rows: Sequence[tuple[Tensor, int, Example | None]]) -> Batch:
+        labels, phrases = [], torch.zeros(len(rows), len(self._phrases) + 1)
+        for target, (_, item, example) in zip(phrases, rows, strict=True):
+            if example is None:
+                labels.append(len(self._classes))
+                target[-1] = 1
+                continue
+            # With no class, an image's only positives are its own views.
+            labels.append(self._classes.get(example.scene_class or "", -1 - item))
+            counts = sum((c for text in example.captions for c in phrases_of(text, 2)), Counter())
+            found = [(*self._phrases[p], n) for p, n in counts.items() if p in self._phrases]
+            target[[i for i, _, _ in found]] = torch.tensor([w * n for _, w, n in found])
+        tiles = torch.stack([tile for tile, _, _ in rows])
+        return {"tiles": tiles, "labels": torch.tensor(labels), "phrases": normalize(phrases, p=1)}

@@ -1,0 +1,60 @@
+"""Linear maps fitted to frozen features: the projection, the outlier test and the class probe."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize
+
+from rsic_batch.inference.probe import Probe
+from rsic_batch.models.encoder import Encoder
+from rsic_batch.retrieval.gallery import Gallery
+
+
+@torch.enable_grad()
+def softmax_regression(
+    features: Tensor, labels: Tensor, classes: int, penalty: float, balanced: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Weights [classes, F] and biases."""
+    weight = torch.zeros(classes, features.shape[1], requires_grad=True)
+    bias = torch.zeros(classes, requires_grad=True)
+    importance = 1 / labels.bincount(minlength=classes).clamp(min=1) if balanced else None
+    optimizer = torch.optim.LBFGS([weight, bias], max_iter=100, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        value = cross_entropy(features @ weight.T + bias, labels, importance)
+        value = value + penalty * (weight.square().sum() + 0.01 * bias.square().sum())
+        value.backward()
+        return value
+
+    optimizer.step(loss)
+    return weight.detach(), bias.detach()
+
+
+def fit_heads(encoder: Encoder, ground: Tensor, outliers: Tensor) -> None:
+    """From pooled features of real images, and of drawn cloud and noise."""
+    ground = normalize(ground)
+    if isinstance(encoder.projection, nn.Linear):
+        _, axes = torch.linalg.eigh(ground.T.cov().double())
+        components = torch.zeros_like(encoder.projection.weight, device="cpu")
+        kept = min(components.shape)
+        components[:kept] = axes.flip(1).T[:kept].half()  # as they will be stored
+        encoder.projection.load_state_dict(
+            {"weight": components, "bias": -components @ ground.mean(0)}
+        )
+    labels = torch.cat([torch.zeros(len(ground)), torch.ones(len(outliers))]).long()
+    features = torch.cat([ground, normalize(outliers)])
+    weight, bias = softmax_regression(features, labels, 2, penalty=1e-5)
+    encoder.outlier.load_state_dict({"weight": weight.diff(dim=0), "bias": bias.diff()})
+
+
+def fit_probe(gallery: Gallery) -> tuple[list[str], Probe]:
+    """The gallery's classes, and a probe that tells them apart, however few examples one has."""
+    classes = sorted({name for name in gallery.classes if name})
+    if not classes:
+        return [], Probe(np.zeros((0, 0), np.float32), np.zeros(0, np.float32))
+    labels = {row: classes.index(name) for row, name in enumerate(gallery.classes) if name}
+    features = torch.from_numpy(gallery.embeddings[list(labels)]).float()
+    targets = torch.tensor(list(labels.values()))
+    weight, bias = softmax_regression(features, targets, len(classes), 3e-5, balanced=True)
+    return classes, Probe(weight.numpy(), bias.numpy())

@@ -1,0 +1,55 @@
+"""The workers of one training run. Without a process group, the team is this process alone."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch.distributed.nn.functional import all_gather
+
+T = TypeVar("T")
+
+
+def size() -> int:
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
+def rank() -> int:
+    return dist.get_rank() if dist.is_initialized() else 0
+
+
+def leads() -> bool:
+    return rank() == 0
+
+
+def say(message: str) -> None:
+    if leads():
+        print(message, file=sys.stderr, flush=True)
+
+
+def wait() -> None:
+    if size() > 1:
+        dist.barrier()
+
+
+def by_leader(work: Callable[[], T]) -> T:
+    """Run `work` once, and give every worker its result."""
+    result: list[Any] = [work() if leads() else None]
+    if size() > 1:
+        dist.broadcast_object_list(result)
+    return result[0]
+
+
+def mean(value: Tensor) -> Tensor:
+    """Over the workers, with no gradient."""
+    total = value.detach().float().clone()
+    if size() > 1:
+        dist.all_reduce(total)
+    return total / size()
+
+
+def gather(rows: Tensor) -> Tensor:
+    """Every worker's rows; gradients flow back to each."""
+    return torch.cat(all_gather(rows)) if size() > 1 else rows

@@ -1,0 +1,60 @@
+import os
+from pathlib import Path
+
+# Set before Ray or an S3 client is imported: no test may reach beyond loopback.
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ACCESS_KEY_ID="test",
+    AWS_SECRET_ACCESS_KEY="test",
+    AWS_DEFAULT_REGION="us-east-1",
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9/",
+    HF_HUB_DISABLE_TELEMETRY="1",
+)
+
+import pytest
+import yaml
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "RSIC_TEST_DATA" not in os.environ:
+        pytest.skip("RSIC_TEST_DATA does not name a folder of real imagery")
+    return Path(os.environ["RSIC_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def tiny_language_models(tmp_path_factory):
+    """Folders of the real T5, BART, PEGASUS and GPT-2 classes, with random weights."""
+    from tests.tiny import write_language_models
+
+    return write_language_models(tmp_path_factory.mktemp("language"))
+
+
+@pytest.fixture(scope="session")
+def tiny_dataset(tmp_path_factory):
+    from tests.tiny import write_dataset
+
+    return write_dataset(tmp_path_factory.mktemp("data") / "colours")
+
+
+@pytest.fixture(scope="session")
+def tiny_recipe(tmp_path_factory, tiny_language_models):
+    from tests.tiny import recipe
+
+    file = tmp_path_factory.mktemp("recipe") / "tiny.yaml"
+    file.write_text(yaml.safe_dump(recipe(tiny_language_models["t5"])))
+    return file
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory, tiny_dataset, tiny_recipe):
+    """Trained to call green tiles forest, blue ones water, yellow ones sand and grey ones road."""
+    from tests.tiny import train_here
+
+    return train_here(tiny_dataset, tmp_path_factory.mktemp("model") / "tiny", tiny_recipe)

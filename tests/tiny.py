@@ -1,0 +1,91 @@
+"""Tiny models and data, made offline."""
+
+import json
+
+import numpy as np
+from PIL import Image
+
+SIZE = 64
+GROUNDS = {
+    "forest": ((40, 120, 50), ["a dense green forest", "many green trees stand in a forest"]),
+    "water": ((30, 70, 170), ["calm blue water", "a lake of blue water"]),
+    "sand": ((220, 195, 120), ["bare yellow sand", "a desert of yellow sand"]),
+    "road": ((110, 110, 115), ["a wide grey road", "a grey road with no cars"]),
+}
+WORDS = sorted({w for _, texts in GROUNDS.values() for text in texts for w in text.split()})
+
+
+def paint(colour, rng, size=SIZE):
+    pixels = np.array(colour) + rng.normal(0, 8, 3) + rng.normal(0, 12, (size, size, 3))
+    return pixels.clip(0, 255).astype(np.uint8)
+
+
+def write_dataset(folder, grounds=GROUNDS, splits=("train",) * 8 + ("val", "val", "test", "test")):
+    (folder / "imgs").mkdir(parents=True)
+    rng, images = np.random.default_rng(0), []
+    for name, (colour, captions) in grounds.items():
+        for index, split in enumerate(splits):
+            file = f"{name}_{index}.png"
+            Image.fromarray(paint(colour, rng)).save(folder / "imgs" / file)
+            sentences = [{"raw": f"{caption.capitalize()} ."} for caption in captions]
+            images.append({"filename": file, "split": split, "class": name, "sentences": sentences})
+    (folder / "dataset.json").write_text(json.dumps({"images": images}))
+    return folder
+
+
+def write_language_models(folder):
+    import torch
+    import transformers as hf
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors
+
+    ids = {word: index for index, word in enumerate(["<pad>", "</s>", "<unk>", ".", *WORDS])}
+    backend = Tokenizer(models.WordLevel(ids, "<unk>"))
+    backend.pre_tokenizer = pre_tokenizers.Whitespace()
+    backend.post_processor = processors.TemplateProcessing("$A </s>", special_tokens=[("</s>", 1)])
+    tokenizer = hf.PreTrainedTokenizerFast(
+        tokenizer_object=backend, pad_token="<pad>", eos_token="</s>", unk_token="<unk>"
+    )
+    shared = {"vocab_size": len(ids), "pad_token_id": 0, "eos_token_id": 1, "bos_token_id": 1}
+    bart = {"d_model": 16, "init_std": 0.3, "max_position_embeddings": 200} | {
+        f"{side}_{key}": value
+        for side in ("encoder", "decoder")
+        for key, value in {"layers": 2, "attention_heads": 2, "ffn_dim": 32}.items()
+    }
+    t5 = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 2, "num_heads": 2}
+    configs = {
+        "t5": hf.T5Config(**shared, **t5, decoder_start_token_id=0),
+        "bart": hf.BartConfig(**shared, **bart, decoder_start_token_id=1),
+        "pegasus": hf.PegasusConfig(**shared, **bart, decoder_start_token_id=0),
+        "gpt2": hf.GPT2Config(**shared, n_embd=16, n_layer=2, n_head=2, initializer_range=0.3),
+    }
+    torch.manual_seed(0)
+    for name, config in configs.items():
+        hf.AutoModel.from_config(config).save_pretrained(folder / name)
+        tokenizer.save_pretrained(folder / name)
+    return {name: str(folder / name) for name in configs}
+
+
+def recipe(language_model, epochs=12):
+    sizes = {"region_size": 16, "attention_size": 8, "hidden_size": 32, "word_size": 16}
+    return {
+        "encoder": {
+            "model": {"backbone": "test_efficientnet", "tile_size": SIZE, "embedding_size": 16},
+            "pretrained": False,
+            "frozen_share": 0,
+            "schedule": {"epochs": epochs, "batch_size": 8, "learning_rate": 0.003},
+        },
+        "captioner": {
+            "model": {**sizes, "language_model": language_model, "dropout": 0, "max_tokens": 10},
+            "schedule": {"epochs": 2 * epochs, "batch_size": 8, "learning_rate": 0.02},
+        },
+    }
+
+
+def train_here(dataset, output, recipe, from_model=None):
+    """What each Ray Train worker runs, without the seconds that Ray takes to start."""
+    from rsic_batch.storage import locate
+    from rsic_batch.training.job import plan_job
+    from rsic_batch.training.run import run_job
+
+    run_job(plan_job([dataset], locate(output), recipe, from_model))
+    return output
