@@ -1,6 +1,7 @@
 """From rows as they were written to one example an image, with every fault noted."""
 
 import posixpath
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
@@ -10,6 +11,8 @@ from rsic_batch.datasets.rows import Problem, Row
 from rsic_batch.datasets.splits import SPLITS, parse_split, seeded_split
 from rsic_batch.errors import InputError
 from rsic_batch.storage import Location
+
+_GAPS = re.compile(r"[\s\x00-\x1f]+")  # Spaces, line breaks and other control characters
 
 
 @dataclass
@@ -62,7 +65,7 @@ def _example(name: str, image: str, rows: list[Row], problems: list[Problem]) ->
     captions = []
     for row in rows:
         worded = [text for text in row.captions if any(map(str.isalnum, text))]
-        captions += [" ".join(text.split()) for text in worded]
+        captions += [_GAPS.sub(" ", text).strip() for text in worded]
         if not worded or len(worded) < len(row.captions):
             message = f"{row.tile_id or row.image} has an empty caption, which is left out."
             problems.append(Problem("empty caption", row.origin, message, is_error=False))

@@ -1,0 +1,99 @@
+"""A picture of where the model looked for each word, beside the captions that it retrieved."""
+
+import io
+import math
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure, SubFigure
+from numpy.typing import NDArray
+
+from rsic_batch.choices import Decoder
+from rsic_batch.datasets.example import Example, load_image
+from rsic_batch.errors import InputError
+from rsic_batch.inference.engine import CaptionEngine
+from rsic_batch.inference.folder import open_model
+from rsic_batch.storage import locate
+
+_FORMATS = ("png", "jpg", "jpeg", "pdf", "svg")
+_COLUMNS = 5
+_PANEL_INCHES = 1.7
+
+
+@dataclass(frozen=True)
+class Explanation:
+    caption: str
+    words: list[str]
+    attention: NDArray[np.float32]  # [words, height, width]
+    neighbour_id: str
+    similarity: float
+    retrieved: list[str]
+
+
+def explain(
+    image: str | Path,
+    output: str | Path,
+    model: str | Path | None = None,
+    *,
+    decoder: Decoder = "fusion",
+) -> Explanation:
+    """Caption a whole image as one tile, and draw the attention of each word into `output`."""
+    source, target = locate(image), locate(output)
+    kind = target.name.rpartition(".")[2].lower()
+    if kind not in _FORMATS:
+        raise InputError(f"{output} must end in one of .{', .'.join(_FORMATS)}.")
+    if source == target:
+        raise InputError(f"{output} is the image itself. Give -o another name.")
+    folder = open_model(model)
+    tile = load_image(Example(source.name, (), None, "test", source.url), folder.info.tile_size)
+    engine = CaptionEngine(folder, decoder)
+    found, gallery = engine(tile[None]), folder.gallery()
+    explanation = Explanation(
+        found.caption[0],
+        *engine.attention(tile, found.caption[0]),
+        found.neighbour_id[0],
+        float(found.similarity[0]),
+        list(dict.fromkeys(gallery.captions[gallery.ids.index(found.neighbour_id[0])])),
+    )
+    picture = io.BytesIO()
+    with rc_context({"text.parse_math": False}):  # A caption may hold dollar signs.
+        _draw(tile, explanation).savefig(picture, format=kind, dpi=120)
+    try:
+        target.publish(picture.getvalue())
+    except OSError as error:
+        raise InputError(f"{output} cannot be written ({error}). Give -o another name.") from error
+    return explanation
+
+
+def _draw(tile: NDArray[np.uint8], explanation: Explanation) -> Figure:
+    rows = max(3, math.ceil(len(explanation.words) / _COLUMNS))
+    size = ((_COLUMNS + 2) * _PANEL_INCHES, rows * (_PANEL_INCHES + 0.3) + 0.5)
+    figure = Figure(size, layout="constrained")
+    figure.suptitle(textwrap.fill(explanation.caption, 100), fontsize=14, fontweight="bold")
+    left, right = figure.subfigures(1, 2, width_ratios=[2, _COLUMNS], squeeze=False)[0]
+    _draw_retrieved(left, tile, explanation)
+    panels = right.subplots(rows, _COLUMNS, squeeze=False).ravel()
+    for panel in panels:
+        panel.set_axis_off()
+    for panel, word, weights in zip(panels, explanation.words, explanation.attention, strict=False):
+        # Darkness falls from no weight to the word's largest, so even attention looks even.
+        shade = np.zeros((*weights.shape, 4))
+        shade[..., 3] = 0.85 * (1 - weights / weights.max())
+        extent = panel.imshow(tile).get_extent()
+        panel.imshow(shade, extent=extent, interpolation="bicubic")
+        panel.set_title(word)
+    return figure
+
+
+def _draw_retrieved(figure: SubFigure, tile: NDArray[np.uint8], explanation: Explanation) -> None:
+    above, below = figure.subplots(2, 1)
+    above.imshow(tile)
+    lines = [f"Retrieved: {explanation.neighbour_id} (similarity {explanation.similarity:.2f})"]
+    lines += [f"\N{BULLET} {caption}" for caption in explanation.retrieved]
+    text = "\n".join(textwrap.fill(line, 48, subsequent_indent="   ") for line in lines)
+    below.text(0, 1, text, va="top", fontsize=9, linespacing=1.4)
+    above.set_axis_off()
+    below.set_axis_off()
