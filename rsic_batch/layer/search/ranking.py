@@ -20,7 +20,7 @@ SCORE_STEP = 0.05
 
 # A score's shares from the whole caption, the class and the nearest words.
 _WEIGHTS = (0.2, 0.5, 0.3)
-_WEIGHTS_WITH_NO_CLASS = (0.4, 0.0, 0.6)
+_WEIGHTS_WITH_NO_CLASS = (0.6, 0.0, 0.4)
 _WEAKEST_MATCH = 0.5
 _BEHIND_THE_BEST = 0.1
 

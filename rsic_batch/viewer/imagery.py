@@ -1,0 +1,104 @@
+"""Pictures from the scenes that a layer's manifest names, and from no other file."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import shapely
+from PIL import Image
+from rasterio import DatasetReader
+from rasterio.enums import ColorInterp
+from rasterio.vrt import WarpedVRT
+from rio_tiler.errors import NoOverviewWarning, TileOutsideBounds
+from rio_tiler.io import Reader
+
+from rsic_batch.errors import InputError, RsicError
+from rsic_batch.layer.manifest import Manifest
+from rsic_batch.scenes import Scene, open_raster, read_window, scene_look
+from rsic_batch.viewer.mercator import PIXELS, MapTile
+
+# Past these a map square would take many seconds, so its imagery waits for a closer zoom.
+_MOST_SCENES = 64
+_MOST_PIXELS_WITHOUT_OVERVIEWS = 8192**2
+
+_log = logging.getLogger(__name__)
+warnings.filterwarnings("ignore", category=NoOverviewWarning)
+
+
+class Imagery:
+    def __init__(self, manifest: Manifest) -> None:
+        self.scenes = [
+            Scene.model_validate(record.plan) for record in manifest.scenes if record.plan
+        ]
+        self.outlines = np.array([scene.footprint() for scene in self.scenes], object)
+        self.problems: dict[str, str] = {}
+        self._by_name = {scene.name: scene for scene in self.scenes}
+        self._tree = shapely.STRtree(self.outlines)
+
+    def thumbnail(self, row: dict[str, Any]) -> Image.Image:
+        if row["scene"] not in self._by_name:
+            raise InputError(f"The layer's manifest does not say how to read {row['scene']}.")
+        window = row["col_off"], row["row_off"], row["width"], row["height"]
+        return Image.fromarray(read_window(self._by_name[row["scene"]], *window, pad=True))
+
+    def draw(self, square: MapTile) -> Image.Image:
+        picture = Image.new("RGBA", (PIXELS, PIXELS))
+        box = shapely.box(*square.bounds())
+        near = np.sort(self._tree.query(box, "intersects"))
+        shares = shapely.area(shapely.intersection(self.outlines[near], box)) / box.area
+        chosen = np.sort(np.argsort(-shares, kind="stable")[:_MOST_SCENES])
+        for number, share in zip(near[chosen], shares[chosen], strict=True):
+            scene, outline = self.scenes[number], self.outlines[number]
+            if outline.area / box.area * PIXELS**2 < 16:  # The overlay's dot would hide it.
+                continue
+            source_pixels = scene.box[2:].prod() * share * box.area / outline.area
+            try:
+                picture.alpha_composite(_draw_scene(scene, square, source_pixels))
+            except TileOutsideBounds:
+                continue
+            except RsicError as error:
+                if scene.name not in self.problems:
+                    _log.warning("%s", error)
+                self.problems[scene.name] = str(error)
+        return picture
+
+
+def _draw_scene(scene: Scene, square: MapTile, source_pixels: float) -> Image.Image:
+    look = scene_look(scene)
+    with open_raster(scene.source) as dataset:
+        if source_pixels > _MOST_PIXELS_WITHOUT_OVERVIEWS and not dataset.overviews(1):
+            return Image.new("RGBA", (PIXELS, PIXELS))
+        with _placed(dataset, scene) as placed:
+            smooth = "bilinear" if look.palette is None else "nearest"
+            data = Reader(None, dataset=placed).tile(
+                square.x, square.y, square.z, PIXELS, indexes=scene.bands, reproject_method=smooth
+            )
+    if data.alpha_mask is None:
+        shown = ~np.ma.getmaskarray(data.array).all(axis=0)
+    else:
+        shown = data.alpha_mask > 0  # Not its value: the band may really be infrared.
+    return Image.fromarray(np.dstack([look.to_rgb(data.array.data), shown * np.uint8(255)]))
+
+
+@contextmanager
+def _placed(dataset: DatasetReader, scene: Scene) -> Iterator[DatasetReader | WarpedVRT]:
+    """rio-tiler wants a raster that is north up and states its CRS."""
+    placement, transform = scene.placement, dataset.transform
+    if placement.transform and dataset.crs and transform.a > 0 > transform.e:
+        yield dataset
+        return
+    method = (
+        "GEOTRANSFORM" if placement.transform else "GCP_POLYNOMIAL" if placement.gcps else "RPC"
+    )
+    with WarpedVRT(
+        dataset,
+        src_crs=placement.crs,
+        crs=placement.crs,
+        add_alpha=dataset.nodata is None and ColorInterp.alpha not in dataset.colorinterp,
+        SRC_METHOD=method,
+        RPC_HEIGHT=dataset.rpcs.height_off if dataset.rpcs else 0,
+    ) as placed:
+        yield placed
