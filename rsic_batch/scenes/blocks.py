@@ -1,8 +1,8 @@
 """How a file stores its pixels, and so how to read them with the least decoding."""
 
 import math
-from collections.abc import Iterator, Sequence
-from itertools import product
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product, starmap
 
 import numpy as np
 from rasterio import DatasetReader
@@ -63,22 +63,32 @@ def chunks(
         yield Window(col, row, min(width, right - col), min(height, bottom - row))
 
 
-def is_unwritten(dataset: DatasetReader, bands: Sequence[int], window: Window) -> bool:
-    """True if a sparse GeoTIFF stores no block under the window."""
-    if dataset.driver != "GTiff":
-        return False
+class StoredBlocks:
+    """Tells where a sparse GeoTIFF has nothing stored, from its table of offsets."""
 
-    def stored(row: int, col: int, band: int) -> bool:
-        return bool(dataset.get_tag_item(f"BLOCK_OFFSET_{col}_{row}", "TIFF", bidx=band))
+    def __init__(self, dataset: DatasetReader, bands: Sequence[int]) -> None:
+        self._dataset = dataset
+        self._bands = bands[:1] if dataset.interleaving == Interleaving.pixel else bands
+        self._height, self._width = dataset.block_shapes[0]
+        self._has_table = dataset.driver == "GTiff"
+        if self._has_table and self._height == 1 and self._has(0, 0, bands[0]):
+            # GDAL presents one huge strip as rows, of which only the first has an offset.
+            self._has_table = self._has(1, 0, bands[0])
 
-    height, width = dataset.block_shapes[0]
-    (top, bottom), (left, right) = window.toranges()
-    rows = range(top // height, (bottom - 1) // height + 1)
-    cols = range(left // width, (right - 1) // width + 1)
-    if any(stored(*block) for block in product(rows, cols, bands)):
-        return False
-    if height == 1 and stored(0, 0, bands[0]) and not stored(1, 0, bands[0]):
-        return False  # One huge strip, which GDAL presents as rows that have no offsets.
-    # A table of offsets that cannot be read looks the same as an empty one, but makes this raise.
-    dataset.read(bands[0], window=Window(right - 1, bottom - 1, 1, 1))
-    return True
+    def any_under(self, col: int, row: int, width: int, height: int) -> bool:
+        rows = range(row // self._height, (row + height - 1) // self._height + 1)
+        cols = range(col // self._width, (col + width - 1) // self._width + 1)
+        return not self._has_table or any(starmap(self._has, product(rows, cols, self._bands)))
+
+    def among(self, windows: Iterable[Window]) -> list[Window]:
+        stored = []
+        for window in windows:
+            if self.any_under(*window.flatten()):
+                stored.append(window)
+            else:  # A table that cannot be read looks empty too, but makes this raise.
+                last = Window(window.col_off, window.row_off + window.height - 1, 1, 1)
+                self._dataset.read(self._bands[0], window=last)
+        return stored
+
+    def _has(self, row: int, col: int, band: int) -> bool:
+        return bool(self._dataset.get_tag_item(f"BLOCK_OFFSET_{col}_{row}", "TIFF", bidx=band))

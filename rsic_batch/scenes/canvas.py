@@ -6,6 +6,7 @@ of tiles and not on how fine the imagery is.
 
 import math
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +14,12 @@ from PIL import Image
 from rasterio import DatasetReader
 from rasterio.windows import Window
 
-from rsic_batch.scenes.blocks import chunks, decimation, is_unwritten
+from rsic_batch.scenes.blocks import StoredBlocks, chunks, decimation
 from rsic_batch.scenes.collar import find_collar, wide_areas
 from rsic_batch.scenes.curves import Bytes
 from rsic_batch.scenes.gdal import open_raster
 from rsic_batch.scenes.grid import Boxes
-from rsic_batch.scenes.look import Look, scene_look
+from rsic_batch.scenes.look import Look, look_of, scene_look
 from rsic_batch.scenes.raw import Mask, declared_valid, read_values
 from rsic_batch.scenes.sampling import corner_grey
 from rsic_batch.scenes.scene import Scene
@@ -26,7 +27,7 @@ from rsic_batch.scenes.scene import Scene
 
 @dataclass(frozen=True)
 class Canvas:
-    pixels: Bytes  # [H, W, 3]
+    pixels: Bytes  # [3, H, W]
     coverage: Bytes | None  # [H, W]: the share of each pixel that holds data, of 255; None if all
     origin: NDArray[np.int64]  # The source column and row of the first pixel.
     cell: NDArray[np.int64]  # Source columns and rows in one pixel.
@@ -34,7 +35,7 @@ class Canvas:
     def slices(self, boxes: Boxes) -> list[tuple[slice, slice]]:
         """Where boxes of source pixels lie on the canvas, to the nearest pixel."""
         edges = np.floor((boxes - np.tile(self.origin, 2)) / np.tile(self.cell, 2) + 0.5)
-        starts = np.minimum(edges[:, :2], np.array(self.pixels.shape[1::-1]) - 1)
+        starts = np.minimum(edges[:, :2], np.array(self.pixels.shape[:0:-1]) - 1)
         edges = np.hstack([starts, np.maximum(edges[:, 2:], starts + 1)]).astype(int)
         return [np.s_[top:bottom, left:right] for left, top, right, bottom in edges.tolist()]
 
@@ -46,24 +47,23 @@ def read_canvas(scene: Scene, box: Boxes, scale: tuple[float, float]) -> Canvas 
         factors = [max(int(side / step * 1.001), 1) for side in scale]
         cell, origin = np.array(factors) * step, box[:2] // step * step
         area = Window(*origin.tolist(), *(box[2:] - origin).tolist())
-        stored = [
-            window
-            for window in chunks(dataset, area, step, cell.tolist())
-            if not is_unwritten(dataset, scene.bands, window)
-        ]
+        stored = StoredBlocks(dataset, scene.bands).among(
+            chunks(dataset, area, step, cell.tolist())
+        )
         if not stored:
             return None
 
-        look = scene_look(scene)
+        # A scene that is read whole needs no cached look, and its sample is then decoded only once.
+        look = look_of(dataset, scene.bands) if (box == scene.box).all() else scene_look(scene)
         shape = math.ceil(area.height / cell[1]), math.ceil(area.width / cell[0])
-        pixels, coverage = np.zeros((*shape, 3), np.uint8), np.zeros(shape, np.uint8)
+        pixels, coverage = np.zeros((3, *shape), np.uint8), np.zeros(shape, np.uint8)
         for window in stored:
             colours, valid = _read_chunk(dataset, scene.bands, look, window, step)
             planes = [_shrunk(plane, factors) for plane in colours]
             left, top = (np.array([window.col_off, window.row_off]) - origin) // cell
             place = np.s_[top : top + planes[0].shape[0], left : left + planes[0].shape[1]]
-            for channel in range(3):
-                pixels[place][..., channel] = planes[channel % len(planes)]
+            for channel, plane in zip(pixels, cycle(planes)):
+                channel[place] = plane
             coverage[place] = 255 if valid is None else _shrunk(valid * np.uint8(255), factors)
 
         if _may_have_collar(dataset, scene.bands, look):
@@ -73,9 +73,7 @@ def read_canvas(scene: Scene, box: Boxes, scale: tuple[float, float]) -> Canvas 
     if coverage.min() == 255:
         return Canvas(pixels, None, origin, cell)
     # Specks of nodata are mostly burnt-out roofs or deep shadows, and look best as they are.
-    shown = ~wide_areas(coverage == 0)
-    for channel in range(3):
-        pixels[..., channel] *= shown
+    pixels *= ~wide_areas(coverage == 0)
     return Canvas(pixels, coverage, origin, cell)
 
 

@@ -17,18 +17,16 @@ _LARGE_HOLE = (224 // _CELL) ** 2  # cells
 
 
 def find_collar(pixels: NDArray[np.uint8], has_white_corner: Callable[[], bool]) -> Mask | None:
-    """The collar's pixels in an [H, W, 3] part of a scene, or None if there are none.
+    """The collar's pixels in a [3, H, W] part of a scene, or None if there are none.
 
     White counts only if a corner of the scene is white too, since roofs and snow can burn out.
     """
-    glance = pixels[:: _CELL * 2, :: _CELL * 2].transpose(2, 0, 1).copy()
+    glance = pixels[:, :: _CELL * 2, :: _CELL * 2]
     collar = None
     if (glance.max(axis=0) <= _FLAT).any():
-        brightest = np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
-        collar = _flat_margin(brightest, holes_too=True)
+        collar = _flat_margin(pixels.max(axis=0), holes_too=True)
     if (glance.min(axis=0) >= 255 - _FLAT).any() and has_white_corner():
-        darkest = np.minimum(np.minimum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
-        white = _flat_margin(255 - darkest, holes_too=False)
+        white = _flat_margin(255 - pixels.min(axis=0), holes_too=False)
         if white is not None:
             collar = white if collar is None else collar | white
     return collar
@@ -57,7 +55,7 @@ def _flat_margin(distance: NDArray[np.uint8], holes_too: bool) -> Mask | None:
 
 def _full_cells(mask: Mask) -> Mask:
     padded = np.pad(mask, [(0, -side % _CELL) for side in mask.shape], mode="edge")
-    rows = padded.reshape(-1, _CELL, padded.shape[1]).all(axis=1)
+    rows = np.logical_and.reduce(padded.reshape(-1, _CELL, padded.shape[1]), axis=1)
     return np.asarray(rows.reshape(len(rows), -1, _CELL).all(axis=2))
 
 

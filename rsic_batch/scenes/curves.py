@@ -1,7 +1,7 @@
 """Tone curves that bring a scene's values to the exposure of an ordinary 8-bit aerial photo.
 
-A curve is the same for all bands, so that colours keep their balance. Each maps a collar to pure
-black or white, and nothing else that was not pure black or white before.
+A curve is the same for all bands, so that colours keep their balance. It maps a collar to pure
+black or white, which is how collars are found later.
 """
 
 import math
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 Bytes = NDArray[np.uint8]
 DARK_MEDIAN = 50  # An 8-bit scene whose median is below this may be underexposed.
 _HIGHLIGHT = 160
-_DARKEST, _BRIGHTEST = 12, 244
+_NOISE = 1 / 400  # Lossy compression leaves a black collar this share of the range above zero.
 _LOWEST_MEDIAN = 0.3
 _STRONGEST_GAMMA = 0.5
 _LEAST_CONTRAST = 0.8
@@ -30,6 +30,7 @@ class Stretch:
     gamma: float
     black_collar: float = 0
     white_collar: float = math.inf
+    margin: int = 12  # Left free at both ends, so that clipped data is not taken for a collar.
 
     def __call__(self, values: NDArray[Any]) -> Bytes:
         if values.dtype in (np.uint8, np.uint16):
@@ -37,7 +38,7 @@ class Stretch:
         with np.errstate(all="ignore"):  # Fill values overflow.
             level = (values.astype(np.float32) - self.black) / (self.white - self.black)
             level = np.fmin(np.fmax(level, 0), 1) ** self.gamma  # Unlike clip, these drop NaN.
-        result = (level * (_BRIGHTEST - _DARKEST) + (_DARKEST + 0.5)).astype(np.uint8)
+        result = (level * (255 - 2 * self.margin) + (self.margin + 0.5)).astype(np.uint8)
         result[(values >= 0) & (values <= self.black_collar)] = 0
         result[values >= self.white_collar] = 255
         return np.asarray(result)
@@ -60,7 +61,9 @@ def fit_stretch(colours: NDArray[Any], corner: float | None) -> Stretch | None:
         return Stretch(0, 2 * corner, 1, white_collar=2**16 - 1)
     if _holds_8_bit_values(colours):
         return _lift(colours)
-    black, median, white = map(float, np.percentile(colours, [0.2, 50, 99.8]))
+    noise = max(float(np.percentile(colours, 99.8)) * _NOISE, 0)
+    is_lit = np.abs(colours).max(axis=0) >= noise
+    black, median, white = map(float, np.percentile(colours[:, is_lit], [0.2, 50, 99.8]))
     # Open water or a bare field must stay flat, not have its noise blown up.
     missing = max(_LEAST_CONTRAST * abs(median) - (white - black), 1e-9)
     black, white = black - missing / 2, white + missing / 2
@@ -68,7 +71,7 @@ def fit_stretch(colours: NDArray[Any], corner: float | None) -> Stretch | None:
         black,
         white,
         _gamma((median - black) / (white - black)),
-        black_collar=corner if corner and 0 < corner <= colours.min() else 0,
+        black_collar=max(noise, corner if corner and corner <= colours.min() else 0),
         white_collar=corner if corner and corner >= colours.max() else math.inf,
     )
 
@@ -78,7 +81,7 @@ def _lift(colours: NDArray[Any]) -> Stretch | None:
     median, highlight = np.percentile(colours.mean(axis=0), [50, 99])
     if median >= DARK_MEDIAN or highlight < _HIGHLIGHT:
         return None
-    return Stretch(0, 255, _gamma(median / 255), black_collar=1, white_collar=254)
+    return Stretch(0, 255, _gamma(median / 255), black_collar=1, margin=0)
 
 
 def _gamma(median: float) -> float:

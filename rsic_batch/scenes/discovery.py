@@ -3,13 +3,17 @@
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pyarrow.fs import FileType
 
 from rsic_batch.errors import InputError
 from rsic_batch.scenes import stac, web
 from rsic_batch.scenes.redaction import public_name
-from rsic_batch.scenes.source import Source, stamp_of
+from rsic_batch.scenes.source import Source, stamp_of, world_files
 from rsic_batch.storage import Location, is_url, locate
 
 _RASTER_SUFFIXES = {".tif", ".tiff", ".gtiff", ".jp2", ".j2k", ".vrt", ".img", ".ntf", ".nitf"}
@@ -45,12 +49,14 @@ def _expand(argument: str, in_list: bool = False) -> list[Source]:
         if _WILDCARD.search(argument) and (is_url(argument) or not Path(argument).exists()):
             return _matches(argument)
         location = locate(argument)
+        if in_list and not location.is_local and _suffix(argument) in _RASTER_SUFFIXES:
+            return [_source(location.url)]  # Planning checks it, and does so in parallel.
         info = location.info()
         if info.is_file:
             return _file(location.url if is_url(argument) else _absolute(argument), in_list)
         if not location.exists():
             raise InputError(f"{location} does not exist. Check the path.")
-        return _scenes_among(dict(_walk(location)), argument)
+        return _scenes_among(_walk(location), argument)
     except OSError as error:
         raise InputError(
             f"{public_name(argument)} cannot be read: {error}. Check the path and access."
@@ -62,7 +68,7 @@ def _file(href: str, in_list: bool = False) -> list[Source]:
         return stac.sources(href, _read(href))
     if _suffix(href) in _LIST_SUFFIXES and not in_list:
         return _listed(href)
-    return [Source(name=public_name(href), hrefs=(href,))]
+    return [_source(href)]
 
 
 def _listed(href: str) -> list[Source]:
@@ -75,65 +81,77 @@ def _listed(href: str) -> list[Source]:
 
 
 def _matches(pattern: str) -> list[Source]:
-    files: dict[str, str | None] = {}
+    files: list[Source] = []
     if is_url(pattern):
         if "=" in pattern.partition("?")[2]:
-            locate(pattern)  # A query, not a wildcard: refused without being shown.
+            locate(pattern)  # A query, not a wildcard: this refuses it without showing it.
         folder = locate(_WILDCARD.split(pattern)[0].rpartition("/")[0])
-        parts = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-        regex = re.sub(
-            r"\*\*/?|\[[^]]+]|.",
-            lambda m: parts.get(
-                m[0], re.escape(m[0]) if len(m[0]) == 1 else m[0].replace("!", "^")
-            ),
-            pattern,
-        )
-        files = {url: stamp for url, stamp in _walk(folder) if re.fullmatch(regex, url)}
+        regex = re.compile(re.sub(r"\*\*/?|\[[^]]+]|.", _as_regex, pattern))
+        files = [file for file in _walk(folder) if regex.fullmatch(file.name)]
     else:
         for match in glob.glob(os.path.expanduser(pattern), recursive=True):  # noqa: PTH111, PTH207
-            is_folder = Path(match).is_dir()
-            files |= dict(_walk(locate(match))) if is_folder else {_absolute(match): None}
+            files += _walk(locate(match)) if Path(match).is_dir() else [_source(_absolute(match))]
     if _is_stac(pattern) and files:
-        return [source for href in sorted(files) for source in _file(href)]
+        return [source for href in sorted(file.name for file in files) for source in _file(href)]
     return _scenes_among(files, pattern)
 
 
-def _walk(folder: Location) -> Iterator[tuple[str, str | None]]:
-    """Each file under a folder, with its stamp if it is in a bucket. Hidden ones are left out."""
+def _as_regex(token: re.Match[str]) -> str:
+    """As in a shell, and unlike in fnmatch, `*` stays within one folder."""
+    if len(token[0]) > 2 and token[0].startswith("["):
+        return token[0].replace("[!", "[^")
+    wildcards = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+    return wildcards.get(token[0], re.escape(token[0]))
+
+
+def _walk(folder: Location) -> list[Source]:
+    """Every file under a folder, except hidden ones."""
+    files = {}
     for entry in folder.entries(recursive=True):
         relative = entry.path.removeprefix(folder.path).lstrip("/")
-        if entry.is_file and not any(part.startswith(".") for part in relative.split("/")):
-            yield (folder / relative).url, None if folder.is_local else stamp_of(entry)
-
-
-def _scenes_among(files: dict[str, str | None], where: str) -> list[Source]:
-    stems = {_stem(href) for href in files if _places_a_picture(href)}
-    only_pictures = not any(_suffix(href) in _RASTER_SUFFIXES for href in files)
-    hrefs = [
-        href
-        for href in sorted(files)
-        if _suffix(href) in _RASTER_SUFFIXES
-        # Beside real scenes, a picture with no world file is a preview.
-        or (_suffix(href) in _PICTURE_SUFFIXES and (only_pictures or _stem(href) in stems))
+        if entry.type != FileType.Directory and "/." not in f"/{relative}":
+            files[(folder / relative).url] = entry
+    if folder.is_local:
+        return [_source(href) for href in files]
+    families = Counter(map(_family, files))
+    return [
+        _source(url, listed_stamp=stamp_of(entry), may_have_sidecars=families[_family(url)] > 1)
+        for url, entry in files.items()
     ]
-    if not hrefs:
+
+
+def _scenes_among(files: list[Source], where: str) -> list[Source]:
+    names = {file.name.lower() for file in files}
+    has_rasters = any(_suffix(name) in _RASTER_SUFFIXES for name in names)
+
+    def is_scene(name: str) -> bool:
+        if _suffix(name) not in _PICTURE_SUFFIXES:
+            return _suffix(name) in _RASTER_SUFFIXES
+        # Beside real scenes, a picture that no sidecar places is a preview.
+        sidecars = [*world_files(name), f"{name}.aux.xml"]
+        return not has_rasters or any(sidecar.lower() in names for sidecar in sidecars)
+
+    scenes = sorted((file for file in files if is_scene(file.name)), key=lambda file: file.name)
+    if not scenes:
         raise InputError(
             f"No raster was found in {where}. Check the path, and that the files end in one of "
             f"{' '.join(sorted(_RASTER_SUFFIXES | _PICTURE_SUFFIXES))}; name any other file itself."
         )
-    return [Source(name=href, hrefs=(href,), listed_stamp=files[href]) for href in hrefs]
+    return scenes
 
 
-def _places_a_picture(href: str) -> bool:
-    return href.lower().endswith((".wld", ".jgw", ".jpgw", ".pgw", ".pngw", ".aux.xml"))
+def _source(href: str, **known: Any) -> Source:
+    return Source(name=public_name(href), hrefs=(href,), **known)
 
 
-def _stem(href: str) -> str:
-    return href.removesuffix(".aux.xml").rpartition(".")[0]
+def _family(href: str) -> str:
+    """What a raster and its sidecars have in common."""
+    folder, _, name = href.rpartition("/")
+    return f"{folder}/{name.partition('.')[0]}"
 
 
 def _suffix(href: str) -> str:
-    return PurePosixPath(public_name(href)).suffix.lower()
+    return Path(public_name(href)).suffix.lower()
 
 
 def _is_stac(href: str) -> bool:

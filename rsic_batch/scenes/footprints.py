@@ -16,10 +16,9 @@ _WORLD = shapely.box(-180, -90, 180, 90)
 def footprints(placement: Placement, boxes: Boxes) -> NDArray[np.object_]:
     """One geometry for each box. It is empty if the box is off the Earth."""
     lon, lat = placement.to_lon_lat(boxes[:, [0, 0, 2, 2]], boxes[:, [1, 3, 3, 1]])
+    lon = lon - 360 * np.round(lon / 360)  # Some grids count from 0 to 360.
     extent = np.maximum(np.ptp(lon, axis=1), np.ptp(lat, axis=1))
-    middle_lon, _ = placement.to_lon_lat(boxes[:, 0::2].mean(1), boxes[:, 1::2].mean(1))
-    is_plain = (extent < _CORNERS_SUFFICE_DEGREES) & (np.abs(lon).max(axis=1) <= 180)
-    is_plain &= np.abs(middle_lon - lon[:, 0]) < _CORNERS_SUFFICE_DEGREES
+    is_plain = (extent > 0) & (extent < _CORNERS_SUFFICE_DEGREES)
     result = np.empty(len(boxes), object)
     result[is_plain] = shapely.polygons(np.stack([lon, lat], axis=-1)[is_plain])
     for index in np.flatnonzero(~is_plain):

@@ -18,28 +18,31 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rsic_batch.errors import InputError, RsicError
 from rsic_batch.scenes import web
 from rsic_batch.scenes.redaction import redact, redact_gdal_logs
+from rsic_batch.storage import is_url
 
 if TYPE_CHECKING:
     from rsic_batch.scenes.source import Source
 
 GDAL_ERRORS = (RasterioError, CPLE_BaseError)
 _PREFIXES = {"s3": "/vsis3/", "gs": "/vsigs/"}
+_SIDECARS = ".aux.xml,.msk,.ovr,.wld,.tfw,.tifw,.jgw,.pgw,.j2w,.rpb,_rpc.txt"
 _OPTIONS = {
     # Otherwise the missing part of a cut-off JPEG comes back grey.
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",
     # Look for sidecar files by name: listing a folder of thousands for each scene is slower.
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
+}
+_NETWORK_OPTIONS = {
     "GDAL_HTTP_MAX_RETRY": str(web.ATTEMPTS - 1),
     "GDAL_HTTP_RETRY_DELAY": "0.1",
     "GDAL_HTTP_CONNECTTIMEOUT": str(web.TIMEOUT_S),
     "GDAL_HTTP_LOW_SPEED_TIME": str(web.TIMEOUT_S),
     "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
+    "CPL_VSIL_CURL_USE_HEAD": "NO",  # A URL signed for GET refuses HEAD.
     "GDAL_HTTP_MERGE_CONSECUTIVE_RANGES": "YES",
     # GDAL would remember a failed request, and fail every later attempt on that file.
     "CPL_VSIL_CURL_NON_CACHED": "/vsicurl/:/vsis3/:/vsigs/",
 }
-# A URL names one file. Its signature fits neither a sidecar nor a HEAD request.
-_WEB_OPTIONS = {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR", "CPL_VSIL_CURL_USE_HEAD": "NO"}
 
 redact_gdal_logs()
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # Planning says it better.
@@ -56,9 +59,8 @@ def open_raster(source: "Source", placed: bool = True) -> Iterator[DatasetReader
     """
     # PAM is the .aux.xml file, which may hold nodata. "@" lets other drivers ignore the option.
     open_options = {} if placed else {"@GEOREF_SOURCES": "PAM"}
-    options = _OPTIONS | (_WEB_OPTIONS if web.is_web(source.hrefs[0]) else {}) | _endpoints()
     paths = [_gdal_path(href) for href in source.hrefs]
-    with rasterio.Env(**{key: value for key, value in options.items() if key not in os.environ}):
+    with rasterio.Env(**_options(source)):
         try:
             dataset = rasterio.open(paths[0] if len(paths) == 1 else _stack(paths), **open_options)
         except GDAL_ERRORS as error:
@@ -76,6 +78,21 @@ def open_raster(source: "Source", placed: bool = True) -> Iterator[DatasetReader
             ) from None
 
 
+def _options(source: "Source") -> dict[str, str]:
+    """Only those that can matter, since each costs time at every opening. The user's own win."""
+    options, href = _OPTIONS, source.hrefs[0]
+    is_mosaic = href.lower().endswith(".vrt")
+    if is_url(href) or is_mosaic:
+        options = options | _NETWORK_OPTIONS | _endpoints()
+    # A web address names one file, and its signature would not fit a sidecar.
+    if web.is_web(href) or not (source.may_have_sidecars or is_mosaic):
+        options = options | {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"}
+    elif is_url(href) and not is_mosaic:  # GDAL would try dozens of names, at one request each.
+        endings = f"{href[-3:]},{_SIDECARS}"
+        options = options | {"CPL_VSIL_CURL_ALLOWED_EXTENSIONS": endings}
+    return {key: value for key, value in options.items() if key not in os.environ}
+
+
 def _root_cause(error: BaseException) -> str:
     while error.__cause__:
         error = error.__cause__
@@ -91,7 +108,7 @@ def _gdal_path(href: str) -> str:
 
 def _endpoints() -> dict[str, str]:
     """The standard variables for other bucket servers, under the names that GDAL knows."""
-    options = {}
+    options: dict[str, str] = {}
     if url := os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"):
         parts = urlsplit(url)
         options |= {

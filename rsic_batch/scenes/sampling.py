@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from rasterio import DatasetReader
 from rasterio.windows import Window
 
-from rsic_batch.scenes.blocks import in_strips, is_unwritten
+from rsic_batch.scenes.blocks import StoredBlocks, in_strips
 from rsic_batch.scenes.gdal import GDAL_ERRORS
 from rsic_batch.scenes.raw import declared_valid, read_values
 
@@ -74,11 +74,13 @@ def _patches(dataset: DatasetReader, bands: Sequence[int], step: int) -> Iterato
     across = math.ceil(dataset.width / width)
     count = across * math.ceil(dataset.height / height)
     jump = next(n for n in range(round(count * 0.618), 2 * count + 1) if math.gcd(n, count) == 1)
+    stored, (rows, cols) = StoredBlocks(dataset, bands), dataset.shape
     for index in range(count):
         down, right = divmod(index * jump % count, across)
-        window = Window(right * width, down * height, width, height).crop(*dataset.shape)
-        if not is_unwritten(dataset, bands, window):
-            yield window
+        col, row = right * width, down * height
+        patch = col, row, min(width, cols - col), min(height, rows - row)
+        if stored.any_under(*patch):
+            yield Window(*patch)
 
 
 def _pass_over_local_damage(dataset: DatasetReader) -> None:

@@ -22,8 +22,12 @@ class Source(BaseModel, frozen=True):
         repr=False, description="One raster, or one for each of red, green and blue"
     )
     acquired: datetime | None = None
-    bands: tuple[int, ...] | None = Field(None, description="Red, green and blue, by the catalogue")
-    listed_stamp: str | None = Field(None, exclude=True)  # Saves a request for each object.
+    bands: tuple[int, ...] | None = Field(
+        default=None, description="Red, green and blue, by the catalogue"
+    )
+    # What the listing of a bucket has told already, which saves requests.
+    listed_stamp: str | None = Field(default=None, exclude=True)
+    may_have_sidecars: bool = Field(default=True, exclude=True)
 
     @field_serializer("hrefs")
     def _without_secrets(self, hrefs: tuple[str, ...]) -> tuple[str, ...]:
@@ -41,15 +45,20 @@ class Source(BaseModel, frozen=True):
 
     def _companion_stamps(self) -> list[str]:
         """Local files that also decide the result. Not .aux.xml or .ovr: a GIS writes those."""
-        if is_url(self.hrefs[0]):
+        path = self.hrefs[0]
+        if is_url(path):
             return []
-        path = Path(self.hrefs[0])
-        world_suffix = f"{path.suffix[:2]}{path.suffix[-1:]}w" if path.suffix else ".wld"
-        files = [f"{path}.msk", str(path.with_suffix(".wld")), str(path.with_suffix(world_suffix))]
-        if path.suffix.lower() == ".vrt":
+        files = [f"{path}.msk", *world_files(path)]
+        if path.lower().endswith(".vrt"):
             with suppress(InputError), open_raster(self) as dataset:
                 files += [file for file in dataset.files if not file.endswith((".xml", ".ovr"))]
         return [_stamp(file) for file in files if Path(file).is_file()]
+
+
+def world_files(href: str) -> list[str]:
+    """The names that a raster's world file may have: for a.tif, a.tfw, a.tifw and a.wld."""
+    stem, _, suffix = href.rpartition(".")
+    return [f"{stem}.{ending}" for ending in (f"{suffix[:1]}{suffix[-1:]}w", f"{suffix}w", "wld")]
 
 
 def stamp_of(info: fs.FileInfo) -> str:

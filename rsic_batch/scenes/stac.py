@@ -61,6 +61,7 @@ def _source(item: "Item", document: str) -> Source:
         hrefs=hrefs,
         acquired=item.datetime or item.common_metadata.start_datetime,
         bands=bands,
+        may_have_sidecars=not is_url(hrefs[0]),
     )
 
 

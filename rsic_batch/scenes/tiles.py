@@ -105,10 +105,13 @@ def _cut(
         return tiles
     north_up = np.s_[:: -1 if scene.flip_rows else 1, :: -1 if scene.flip_cols else 1]
     for tile, place in zip(tiles, canvas.slices(boxes), strict=True):
-        picture = canvas.pixels[place]
-        if picture.shape[1::-1] != filled:
-            picture = np.asarray(Image.fromarray(picture).resize(filled, Image.Resampling.BICUBIC))
-        tile[: filled[1], : filled[0]] = picture[north_up]
+        planes = canvas.pixels[:, *place][:, *north_up]
+        target = tile[: filled[1], : filled[0]]
+        if planes.shape[1:] == target.shape[:2]:
+            np.stack(list(planes), axis=-1, out=target)
+        else:
+            picture = Image.merge("RGB", [Image.fromarray(plane) for plane in planes])
+            target[:] = np.asarray(picture.resize(filled, Image.Resampling.BILINEAR))
     return tiles
 
 

@@ -40,7 +40,7 @@ def _get(url: str, headers: dict[str, str] | None = None, stream: bool = False) 
     retry = Retry(ATTEMPTS - 1, backoff_factor=0.1, status_forcelist=busy, raise_on_status=False)
     try:
         with requests.Session() as session:
-            session.mount(url.partition("//")[0], HTTPAdapter(max_retries=retry))
+            session.mount(url.partition("//")[0] + "//", HTTPAdapter(max_retries=retry))
             response = session.get(url, headers=headers, stream=stream, timeout=TIMEOUT_S)
     except requests.RequestException as error:
         cause = type(error).__name__  # Its text quotes the whole URL.

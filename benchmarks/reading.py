@@ -1,0 +1,113 @@
+"""Reading alone: our tiler against torchgeo's grid sampler, and what planning costs.
+
+    python -m benchmarks.reading FOLDER_OF_AERIAL_JPEGS
+
+Needs torchgeo. Both readers run in this process on one thread, deliver batches of tiles, and start
+from the path with GDAL's cache empty. Ours also finds collars and makes footprints.
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from PIL import Image
+from rasterio.transform import from_origin
+
+from rsic_batch.scenes import TileSettings, find_sources, plan_scene, read_unit
+
+TILE = 224
+GSD = 0.5
+SETTINGS = TileSettings(tile_size=TILE, default_gsd=GSD, max_gsd=15)
+LAYOUTS: dict[str, dict[str, Any]] = {
+    "JPEG tiles": {"tiled": True, "compress": "jpeg", "photometric": "ycbcr"},
+    "deflate tiles": {"tiled": True, "compress": "deflate"},
+    "LZW strips": {"compress": "lzw"},
+}
+
+
+def mosaic(images: Path, across: int) -> np.ndarray:
+    files = cycle(sorted(images.rglob("*.jpg")))
+    picture = Image.new("RGB", (across * TILE, across * TILE))
+    for index, file in zip(range(across**2), files, strict=False):
+        picture.paste(Image.open(file), (index % across * TILE, index // across * TILE))
+    return np.asarray(picture).transpose(2, 0, 1)
+
+
+def create(path: Path, side: int, **layout: Any) -> Any:
+    path.parent.mkdir(exist_ok=True)
+    place = {"crs": "EPSG:32633", "transform": from_origin(500_000, 5_000_000, GSD, GSD)}
+    return rasterio.open(path, "w", "GTiff", side, side, 3, dtype="uint8", **place, **layout)
+
+
+def read_ours(folder: Path) -> int:
+    scenes = (plan_scene(source, SETTINGS) for source in find_sources([folder]))
+    return sum(len(read_unit(scene, unit)) for scene in scenes for unit in scene.units())
+
+
+def read_torchgeo(folder: Path) -> int:
+    from torch.utils.data import DataLoader
+    from torchgeo.datasets import RasterDataset, stack_samples
+    from torchgeo.samplers import GridGeoSampler
+
+    dataset = RasterDataset(folder)
+    sampler = GridGeoSampler(dataset, size=TILE, stride=TILE)
+    loader = DataLoader(dataset, batch_size=32, sampler=sampler, collate_fn=stack_samples)
+    return sum(len(batch["image"]) for batch in loader)
+
+
+def plan(folder: Path) -> int:
+    scenes = [plan_scene(source, SETTINGS) for source in find_sources([folder])]
+    return sum(unit.planned for scene in scenes for unit in scene.units())
+
+
+def best_of(repeats: int, work: Callable[[], int]) -> tuple[int, float]:
+    """The tiles handled, and the CPU seconds of the fastest run."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.process_time()
+        tiles = work()
+        seconds.append(time.process_time() - start)
+    return tiles, min(seconds)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("images", type=Path, help="JPEGs to make the scene from")
+    parser.add_argument("--across", type=int, default=45, help="tiles along the scene's side")
+    parser.add_argument("--scenes", type=int, default=10_000, help="of 10,000 tiles, to plan")
+    parser.add_argument("--repeats", type=int, default=2)
+    options = parser.parse_args()
+
+    import torch
+    import torchgeo.datasets  # noqa: F401  # Imported before the clock starts.
+
+    torch.set_num_threads(1)
+    pixels = mosaic(options.images, options.across)
+    with tempfile.TemporaryDirectory() as scratch:
+        print("| Layout | Tiles | torchgeo, tiles/s | Ours, tiles/s | Ratio |\n" + "|---" * 5 + "|")
+        for name, layout in LAYOUTS.items():
+            folder = Path(scratch, name)
+            with create(folder / "scene.tif", pixels.shape[1], **layout) as file:
+                file.write(pixels)
+            their_tiles, theirs = best_of(options.repeats, partial(read_torchgeo, folder))
+            tiles, ours = best_of(options.repeats, partial(read_ours, folder))
+            their_rate, rate = their_tiles / theirs, tiles / ours
+            print(f"| {name} | {tiles} | {their_rate:.0f} | {rate:.0f} | {rate / their_rate:.1f} |")
+
+        first = Path(scratch, "many", "0.tif")
+        create(first, 100 * TILE, tiled=True, sparse_ok=True).close()
+        for number in range(1, options.scenes):
+            first.with_name(f"{number}.tif").hardlink_to(first)
+        tiles, seconds = best_of(1, partial(plan, first.parent))
+        print(f"\nPlanned {tiles:,} tiles in {options.scenes:,} scenes in {seconds:.1f} CPU s.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""Serves a folder on loopback as a bucket's signed URLs do, and prints its port.
+
+In the query, `flaky` fails every second request and `whole` ignores ranges.
+"""
+
+import re
+import sys
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+from pathlib import Path
+
+flaky_requests = count()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        name, _, query = self.path.partition("?")
+        file = Path(sys.argv[1], name.lstrip("/"))
+        if "signature=" not in query:
+            return self.send_error(403)
+        if "flaky" in query and next(flaky_requests) % 2 == 0:
+            return self.send_error(503)
+        if not file.is_file():
+            return self.send_error(404)
+        body = file.read_bytes()
+        asked = "whole" not in query and re.match(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")
+        self.send_response(206 if asked else 200)
+        if asked:
+            first, last = int(asked[1]), min(int(asked[2]), len(body) - 1)
+            self.send_header("Content-Range", f"bytes {first}-{last}/{len(body)}")
+            body = body[first : last + 1]
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        return self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+if __name__ == "__main__":
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    print(server.server_port, flush=True)
+    server.serve_forever()

@@ -1,0 +1,178 @@
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+import rasterio
+import rasterio.shutil
+from rasterio.transform import from_origin
+from rasterio.windows import Window
+
+from rsic_batch.errors import InputError, RsicError
+from rsic_batch.scenes import Scene, blocks, canvas, open_scene, read_unit, read_window
+from tests.scenes.rasters import (
+    NORTH,
+    TILE,
+    WEST,
+    cut,
+    difference,
+    ground,
+    plan,
+    read,
+    read_scene,
+    sparse,
+    write,
+)
+
+DECIMETRE = from_origin(WEST, NORTH, 0.1, 0.1)
+
+
+@pytest.mark.parametrize("layout", [{"tiled": True}, {"blockysize": 3}, {"interleave": "band"}])
+def test_tiles_are_the_source_pixels_across_units_and_chunks(tmp_path, monkeypatch, layout):
+    monkeypatch.setattr(blocks, "_CHUNK_PIXELS", 50_000)
+    monkeypatch.setattr(blocks, "_CHUNK_WIDTH", 300)
+    pixels = ground(17 * TILE, 18 * TILE)
+    scene = plan(write(tmp_path / "a.tif", pixels, **layout))
+    tiles = read_scene(scene)
+    assert len(list(scene.units())) > 1
+    assert np.array_equal(tiles.pixels, cut(pixels))
+    assert len(set(tiles.tile_id)) == 17 * 18
+    assert read_unit(scene, scene.unit(0)).pixels.flags.c_contiguous
+
+
+@pytest.mark.parametrize("kind", ["plain", "overviews", "jpeg", "vrt"])
+def test_fine_imagery_is_averaged_down(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(blocks, "_CHUNK_PIXELS", 20_000)
+    pixels = ground(128, 192)
+    profile = {"compress": "jpeg", "tiled": True} if kind == "jpeg" else {}
+    path = write(tmp_path / "a.tif", pixels.repeat(5, 1).repeat(5, 2), DECIMETRE, **profile)
+    if kind == "overviews":
+        with rasterio.open(path, "r+") as file:
+            file.build_overviews([2, 4, 8], rasterio.enums.Resampling.average)
+    if kind == "vrt":
+        rasterio.shutil.copy(path, path := tmp_path / "a.vrt", driver="VRT")
+    tiles = read(path)
+    assert set(tiles.width) == {5 * TILE}
+    assert difference(tiles.pixels, cut(pixels)) <= (0 if kind == "plain" else 2)
+
+
+def test_overviews_spare_the_full_resolution(tmp_path):
+    path = write(tmp_path / "a.tif", np.full((3, 640, 640), 100, np.uint8), DECIMETRE, tiled=True)
+    with rasterio.open(path, "r+") as file:
+        file.build_overviews([4])
+    with rasterio.open(path, "r+") as file:
+        file.write(np.full((3, 640, 640), 200, np.uint8))
+    assert (read(path).pixels == 100).all()
+
+
+def test_a_scene_smaller_than_a_tile_is_padded(tmp_path):
+    pixels = ground(20, 40)
+    tiles = read(write(tmp_path / "a.tif", pixels))
+    assert (*tiles.width, *tiles.height, *tiles.valid_fraction) == (40, 20, 1)
+    assert np.array_equal(tiles.pixels[0, :20, :40], pixels.transpose(1, 2, 0))
+    assert tiles.pixels.sum() == pixels.sum()
+    assert tiles.gsd_m[0] == pytest.approx(0.5, rel=1e-3)
+
+
+@pytest.mark.parametrize(("shape", "count"), [((600, 600), 9), ((200, 2000), 9), ((1, 1), 1)])
+@pytest.mark.parametrize("overlap", [0, 0.5])
+def test_odd_shapes_are_covered_whole(tmp_path, shape, count, overlap):
+    tiles = read(write(tmp_path / "a.tif", ground(*shape)), tile_size=224, overlap=overlap)
+    covered = np.zeros(shape, bool)
+    for x, y, w, h in zip(tiles.col_off, tiles.row_off, tiles.width, tiles.height, strict=True):
+        covered[y : y + h, x : x + w] = True
+    assert covered.all()
+    assert len(tiles) >= count if overlap else len(tiles) == count
+
+
+def test_a_squeezed_tile_reports_its_own_pixel_size(tmp_path):
+    assert read(write(tmp_path / "a.tif", ground(72, 72))).gsd_m == pytest.approx(72 / 128, 1e-3)
+
+
+def test_a_huge_sparse_file_decodes_only_what_is_stored(tmp_path, monkeypatch):
+    with sparse(tmp_path / "a.tif", 100_000, dtype="uint16") as file:
+        file.write(ground(224, 448) * np.uint16(16), window=Window(224 * 300, 224 * 77, 448, 224))
+    reads, read_chunk = [], canvas._read_chunk
+    monkeypatch.setattr(canvas, "_read_chunk", lambda *a: reads.append(a) or read_chunk(*a))
+    scene = plan(tmp_path / "a.tif", tile_size=224)
+    parts = [read_unit(scene, unit) for unit in scene.units() if 64 <= unit.rows.start < 96]
+    assert scene.planned == 447**2
+    assert [len(part) for part in parts if len(part)] == [2]
+    assert len(reads) <= 2
+    assert (
+        difference(max(parts, key=len).pixels[0], ground(224, 448)[:, :, :224].transpose(1, 2, 0))
+        < 8
+    )
+
+
+def test_memory_does_not_follow_the_source_resolution(tmp_path):
+    with sparse(tmp_path / "a.tif", 8192, from_origin(WEST, NORTH, 1 / 32, 1 / 32)) as file:
+        for row in range(0, 8192, 256):
+            file.write(ground(), window=Window(row, row, 256, 256))
+    scene = plan(tmp_path / "a.tif")
+    tracemalloc.start()
+    tiles = read_scene(scene)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(tiles) == 8
+    assert peak < 8192**2 * 3 / 4
+
+
+def test_one_huge_strip_is_not_taken_for_a_sparse_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "_CHUNK_PIXELS", 20_000)
+    pixels = ground(40 * TILE, TILE)
+    path = write(tmp_path / "a.tif", pixels, blockysize=40 * TILE, compress="lzw")
+    assert np.array_equal(read(path).pixels, cut(pixels))
+
+
+@pytest.mark.parametrize(
+    "profile",
+    [
+        {"tiled": True, "compress": "deflate"},
+        {"tiled": True, "compress": "jpeg"},
+        {"compress": "lzw"},
+        {},
+        {"driver": "JPEG"},
+        {"driver": "JP2OpenJPEG"},
+    ],
+    ids=str,
+)
+def test_a_cut_off_file_raises_instead_of_going_black(tmp_path, profile):
+    path = write(tmp_path / "a.img", ground(512, 512), **profile)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(RsicError, match=r"a\.img cannot be"):
+        read(path)
+
+
+def test_units_before_the_cut_are_still_read(tmp_path):
+    path = write(tmp_path / "a.tif", ground(32 * TILE, 16 * TILE).astype("uint16") * 40, tiled=True)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    scene = plan(path)
+    assert len(read_unit(scene, scene.unit(0))) == 256
+    with pytest.raises(RsicError, match="cut off"):
+        read_unit(scene, scene.unit(1))
+
+
+def test_a_vrt_with_a_missing_member_raises(tmp_path):
+    rasterio.shutil.copy(write(tmp_path / "a.tif", ground()), tmp_path / "a.vrt", driver="VRT")
+    (tmp_path / "a.tif").unlink()
+    with pytest.raises(RsicError, match=r"a\.tif"):
+        read(tmp_path / "a.vrt")
+
+
+def test_a_scene_survives_pickle_and_json(tmp_path):
+    scene = plan(write(tmp_path / "a.tif", ground()))
+    assert pickle.loads(pickle.dumps(scene)) == scene
+    assert Scene.model_validate_json(scene.model_dump_json()) == scene
+    assert len(scene.model_dump_json()) < 1200
+
+
+def test_a_row_of_a_layer_leads_back_to_its_pixels(tmp_path):
+    south_up = rasterio.Affine(0.5, 0, WEST, 0, 0.5, NORTH)
+    path = write(tmp_path / "a.tif", ground().astype("uint16") * 30, south_up)
+    tiles, scene = read(path), open_scene(str(path))
+    window = tiles.col_off[6], tiles.row_off[6], tiles.width[6], tiles.height[6]
+    assert np.array_equal(read_window(scene, *window, size=TILE), tiles.pixels[6])
+    assert not read_window(scene, 0, 0, 64, 32, size=32, pad=True)[16:].any()
+    with pytest.raises(InputError, match="no window"):
+        read_window(scene, 200, 0, 64, 64)
