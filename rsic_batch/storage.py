@@ -2,13 +2,15 @@
 
 import os
 import shutil
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 from pyarrow import fs
@@ -20,6 +22,8 @@ TEMPORARY_PREFIX = "_tmp-"
 PARALLEL_REQUESTS = 16
 _S3_ATTEMPTS = 6
 _GCS_RETRY_LIMIT = timedelta(minutes=1)
+_RETRY_DELAYS_S = (0.1, 0.5, 2.0)
+_Result = TypeVar("_Result")
 
 
 def is_url(location: object) -> bool:
@@ -54,6 +58,18 @@ def storage_errors(
         raise kind(
             f"Cannot {verb} {location}: {error.strerror or error}. Check the {fix}, then run again."
         ) from error
+
+
+def with_retries(request: Callable[[], _Result]) -> _Result:
+    """For the network faults that a client library does not retry by itself."""
+    for delay in _RETRY_DELAYS_S:
+        try:
+            return request()
+        except FileNotFoundError:
+            raise
+        except (OSError, RsicError):
+            time.sleep(delay)
+    return request()
 
 
 @dataclass(frozen=True)
@@ -108,8 +124,12 @@ class Location:
         return list(self.filesystem.get_file_info(selector))
 
     def read(self) -> bytes:
-        with self.filesystem.open_input_stream(self.path, compression=None) as stream:
-            return bytes(stream.read())
+        def once() -> bytes:
+            with self.filesystem.open_input_file(self.path) as file:
+                return bytes(file.read())
+
+        # Arrow gives up at once when an error's text is longer than the object that it asked for.
+        return once() if self.is_local else with_retries(once)
 
     def publish(self, content: bytes | Path) -> None:
         """Write bytes, or copy a local file, so that readers see all of it or none of it."""

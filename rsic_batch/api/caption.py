@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
 Scenes = str | Path | Sequence[str | Path]
+_OTHER_GIS_FILES = (".shp", ".kml", ".kmz", ".fgb", ".json", ".xlsx")
 
 
 def caption(
@@ -109,6 +110,11 @@ def _targets(output: str | Path) -> tuple[Location, Location | None]:
         if suffix.lower() in FILE_TYPES:
             with storage_errors("read", target):
                 return locate(target.url.removesuffix(suffix) + ".layer"), check_target(target)
+        if suffix.lower() in _OTHER_GIS_FILES:
+            raise InputError(
+                f"{target}: a {suffix} file cannot be written. "
+                f"Name a folder, or a file that ends in {', '.join(FILE_TYPES)}."
+            )
     return target, None
 
 

@@ -9,13 +9,15 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ray._private.state import available_resources_per_node, state
+from ray._private.state import available_resources_per_node
 
 from rsic_batch.errors import InputError
 from rsic_batch.pipeline.stages import BATCH_TILES
 
 Resources = Mapping[str, float]
 
+# A resource by which a head says that its autoscaler starts GPU workers when asked for them.
+GPUS_ON_DEMAND = "gpus_on_demand"
 _MOST_THREADS = 4  # Beyond this, a second captioner gains more than more threads do.
 _TILERS_PER_GPU = 4
 # Over half, so a GPU gets one captioner, with the rest left for gallery shards.
@@ -53,32 +55,29 @@ class Layout:
         return {"num_cpus": 1 if self.on_gpu else 0}
 
 
-def choose_layout(free: Sequence[Resources], can_add: Sequence[Resources] = ()) -> Layout:
-    """From what is free on each node, and the kinds of node that an autoscaler can start."""
-    cpus = [int(node.get("CPU", 0)) for node in free]
-    usable = [n for n in (*cpus, *(int(node.get("CPU", 0)) for node in can_add)) if n]
-    if not usable:
+def choose_layout(free: Sequence[Resources]) -> Layout:
+    """From what is free on each node."""
+    cpus = [int(node["CPU"]) for node in free if node.get("CPU", 0) >= 1]
+    gpus = sum(math.floor(node.get("GPU", 0) + 1.001 - CAPTIONER_GPU_SHARE) for node in free)
+    if (gpus and cpus) or any(GPUS_ON_DEMAND in node for node in free):
+        gpus = max(gpus, 1)
+        return Layout(True, gpus, 1, max(min(sum(cpus), gpus * _TILERS_PER_GPU), 1))
+    if not cpus:
         raise InputError(
             "No node of the Ray cluster has a whole CPU free, so the job would wait for ever. "
             "Add a worker, stop other jobs, or submit without --entrypoint-num-cpus."
         )
-    if any(node.get("GPU", 0) >= CAPTIONER_GPU_SHARE for node in (*free, *can_add)):
-        gpus = max(sum(int(node.get("GPU", 0) + 1.001 - CAPTIONER_GPU_SHARE) for node in free), 1)
-        return Layout(True, gpus, 1, max(min(sum(cpus), gpus * _TILERS_PER_GPU), 1))
     # Sized for the smallest node, so that a captioner can restart on whichever ones survive.
-    threads = min(usable) // math.ceil(min(usable) / _MOST_THREADS)
-    captioners = max(sum(n // threads for n in cpus), 1)
+    threads = min(cpus) // math.ceil(min(cpus) / _MOST_THREADS)
+    captioners = sum(count // threads for count in cpus)
     return Layout(False, captioners, threads, math.ceil(captioners * threads / _MOST_THREADS))
 
 
 def cluster_layout() -> Layout:
-    config = state.get_cluster_config()
-    groups = config.node_group_configs if config else []
-    can_add = [dict(group.resources) for group in groups if group.max_count]
     deadline = time.monotonic() + _RELEASE_WAIT_S
     while True:
         try:
-            return choose_layout(list(available_resources_per_node().values()), can_add)
+            return choose_layout(list(available_resources_per_node().values()))
         except InputError:
             if time.monotonic() > deadline:
                 raise

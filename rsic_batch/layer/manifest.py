@@ -18,7 +18,9 @@ class ModelRecord(BaseModel, frozen=True):
     name: str
     fingerprint: str
     classes: list[str] = []
-    words: list[str] = Field([], description="Every word that the model can put in a caption")
+    words: list[str] = Field(
+        default=[], description="Every word that the model can put in a caption"
+    )
 
 
 class Settings(BaseModel, frozen=True):
@@ -28,7 +30,7 @@ class Settings(BaseModel, frozen=True):
     overlap: float = 0.0
     bands: tuple[int, ...] | None = None
     crs: str | None = None
-    aoi: str | None = Field(None, description="A digest of the area of interest's geometry")
+    aoi: str | None = Field(default=None, description="A digest of the area of interest's geometry")
     decoder: Decoder = "fusion"
     precision: Precision = "auto"
 
@@ -36,10 +38,12 @@ class Settings(BaseModel, frozen=True):
 class SceneRecord(BaseModel, frozen=True):
     id: str = Field(pattern=r"^[\w.-]+$")
     source: str = Field(description="As in the `scene` column")
-    fingerprint: str = Field("", description="Changes when the file does")
+    fingerprint: str = Field(default="", description="Changes when the file does")
     acquired: datetime | None = None
     units: dict[int, int] = Field(description="The tiles planned in each work unit, by its number")
-    plan: dict[str, Any] = Field({}, description="How it is read: a `scenes.Scene`, as JSON")
+    plan: dict[str, Any] = Field(
+        default={}, description="How it is read: a `scenes.Scene`, as JSON"
+    )
 
     @property
     def tiles(self) -> int:

@@ -44,8 +44,7 @@ class Part:
         return self.layer / EMBEDDINGS / f"{self.name}.npy"
 
     def read(self, columns: list[str] | None = None) -> pa.Table:
-        with self.file.filesystem.open_input_file(self.file.path) as source:
-            return pq.ParquetFile(source).read(columns, use_threads=False)
+        return pq.ParquetFile(pa.BufferReader(self.file.read())).read(columns, use_threads=False)
 
     def embeddings(self) -> NDArray[np.float16]:
         """Unit vectors, [rows, dimensions], in the order of the part's rows."""
@@ -94,5 +93,9 @@ def _checksum(data: bytes) -> bytes:
 
 def _parquet(table: pa.Table) -> bytes:
     stream = io.BytesIO()
-    pq.write_table(table, stream, compression="zstd", write_page_checksum=True)
+    with pq.ParquetWriter(
+        stream, table.schema, compression="zstd", write_page_checksum=True
+    ) as file:
+        if len(table):  # Validators reject an empty row group, which has no statistics.
+            file.write_table(table)
     return stream.getvalue()

@@ -3,10 +3,10 @@
 Every unit that goes in comes out, done or failed. A unit's error never stops its neighbours.
 """
 
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -19,13 +19,12 @@ from rsic_batch.layer.parts import Part, Receipt
 from rsic_batch.layer.schema import SCHEMA, geo_schema, layer_table
 from rsic_batch.pipeline.plan import Work
 from rsic_batch.scenes import Tiles, read_unit, redact
-from rsic_batch.storage import PARALLEL_REQUESTS, Location, is_url
+from rsic_batch.storage import PARALLEL_REQUESTS, Location, is_url, with_retries
 
 Engine = Callable[[NDArray[np.uint8]], Captions]
 Stage = Literal["read", "caption", "write"]
 
 BATCH_TILES = 200
-_REMOTE_RETRY_DELAYS_S = (0.5, 2.0)
 
 
 class Fault(NamedTuple):
@@ -104,15 +103,12 @@ def _is_remote(item: Item) -> bool:
 
 
 def _read(item: Item) -> Item:
-    """GDAL retries a refused request itself, but not a reply that breaks off."""
-    delays = list(_REMOTE_RETRY_DELAYS_S) if _is_remote(item) else []
-    while True:
-        try:
-            return Item(item.work, read_unit(*item.work))
-        except Exception as error:
-            if not delays:
-                return item.failed("read", error)
-            time.sleep(delays.pop(0))
+    read = partial(read_unit, *item.work)
+    try:
+        # GDAL retries a refused request, but not a reply that breaks off.
+        return Item(item.work, with_retries(read) if _is_remote(item) else read())
+    except Exception as error:
+        return item.failed("read", error)
 
 
 def _content(item: Item) -> tuple[pa.Table, NDArray[np.float16]]:

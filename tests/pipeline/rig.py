@@ -7,6 +7,7 @@ the process.
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -17,7 +18,6 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
-import geopandas
 import numpy as np
 
 from benchmarks.cheap_stage import CheapEngine, noise, write_scene
@@ -96,14 +96,14 @@ def command(capfd, *arguments, loader=CheapEngine):
 
 @contextmanager
 def background(*arguments, env=None, wrapper=()):
-    code = "from tests.pipeline.rig import run; run()"
     with subprocess.Popen(
-        [*wrapper, sys.executable, "-c", code, *map(str, arguments)],
+        [*wrapper, sys.executable, "-m", "tests.pipeline.rig", *map(str, arguments)],
         cwd=ROOT,
         env=os.environ | {key: str(value) for key, value in (env or {}).items()},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
+        start_new_session=True,
     ) as process:
         try:
             yield process
@@ -124,6 +124,8 @@ def run():
 
 
 def rows_of(layer):
+    import geopandas
+
     frame = geopandas.read_parquet(layer) if isinstance(layer, Path) else open_layer(layer).read()
     return frame.sort_values("tile_id", ignore_index=True)
 
@@ -139,3 +141,19 @@ def assert_each_tile_once(layer, tiles):
 
 def stamps(layer):
     return {file.name: file.stat().st_mtime_ns for file in layer.glob("part-*")}
+
+
+def private_mounts(script):
+    """A command prefix: `script` mounts what only its "$@" will see."""
+    prefix = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode:
+        import pytest
+
+        pytest.skip("needs `unshare` and the right to make a mount namespace")
+    return [*prefix, "sh", "-c", script, "sh"]
+
+
+if __name__ == "__main__":
+    from tests.pipeline import rig  # Under this name, Ray's workers can import it too.
+
+    rig.run()
