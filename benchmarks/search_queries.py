@@ -1,4 +1,4 @@
-"""The queries of `search_quality`. They were fixed before the ranking was tuned: do not edit them."""
+"""The queries of `search_quality`, fixed before the ranking was tuned. Do not edit them."""
 
 from typing import NamedTuple
 

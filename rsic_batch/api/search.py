@@ -14,6 +14,7 @@ from rsic_batch.layer.reader import open_layer, to_geodataframe
 from rsic_batch.layer.search import Filters, Hits, SearchIndex
 from rsic_batch.layer.search.filters import parse_bbox
 from rsic_batch.layer.search.segments import Embeddings
+from rsic_batch.storage import locate, storage_errors
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -70,7 +71,8 @@ def find(
     k: int | None,
     ray: str | None,
 ) -> Hits:
-    opened = open_layer(layer)
+    with storage_errors("read", locate(layer)):
+        opened = open_layer(layer)
     if text is None and like is None and not filters:
         raise InputError(
             "Say what to find: some words, --like TILE_ID, or a filter such as --bbox."

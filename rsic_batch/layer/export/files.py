@@ -18,7 +18,7 @@ from rsic_batch.layer.manifest import MANIFEST
 from rsic_batch.layer.reader import open_layer
 from rsic_batch.layer.schema import SCHEMA
 from rsic_batch.layer.stream import provenance
-from rsic_batch.storage import TEMPORARY_PREFIX, Location, locate
+from rsic_batch.storage import TEMPORARY_PREFIX, Location, locate, storage_errors
 
 _WRITERS = {
     ".parquet": write_geoparquet,
@@ -37,9 +37,10 @@ def export(layer: Place, file: Place, to_crs: str | None = None) -> int:
     Rows are streamed, near ones together, so memory does not grow with the layer.
     """
     crs = parse_crs(to_crs) if to_crs else LONGITUDE_LATITUDE
-    opened = open_layer(layer)
-    schema = SCHEMA.with_metadata(provenance(opened))
-    return write_rows(sorted_batches(opened.parts), schema, file, crs)
+    with storage_errors("read", locate(layer)):
+        opened = open_layer(layer)
+        batches = sorted_batches(opened.parts)
+    return write_rows(batches, SCHEMA.with_metadata(provenance(opened)), file, crs)
 
 
 def check_target(file: Place) -> Location:
@@ -47,9 +48,12 @@ def check_target(file: Place) -> Location:
     target = locate(file)
     if _file_type(target) not in _WRITERS:
         raise InputError(f"{target}: unknown file type. End its name in {', '.join(FILE_TYPES)}.")
-    if target.exists() and not target.is_file():
+    with storage_errors("write to", target):
+        is_folder = target.exists() and not target.is_file()
+        in_layer = (_folder(target) / MANIFEST).is_file()
+    if is_folder:
         raise InputError(f"{target} is a folder. Name a file.")
-    if _file_type(target) == ".parquet" and (_folder(target) / MANIFEST).is_file():
+    if in_layer and _file_type(target) == ".parquet":
         raise InputError(
             f"{target} is inside a layer, where readers would count its rows twice. "
             "Write it to another folder."
@@ -100,7 +104,7 @@ def _scratch_folder(target: Location) -> TemporaryDirectory[str]:
     """Beside a local target, so that publishing is a rename."""
     if not target.is_local:
         return TemporaryDirectory()
-    folder = Path(_folder(target).path)
+    folder = Path(target.path).parent
     folder.mkdir(parents=True, exist_ok=True)
     return TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=folder)
 
@@ -110,4 +114,4 @@ def _file_type(target: Location) -> str:
 
 
 def _folder(target: Location) -> Location:
-    return Location(target.url.removesuffix(target.name))
+    return Location(target.url.rpartition("/")[0])

@@ -59,7 +59,7 @@ def _for_spreadsheet(batch: pa.RecordBatch, crs: CRS) -> pa.RecordBatch:
     inside = shapely.get_coordinates(shapely.point_on_surface(footprints))
     x, y = ("longitude", "latitude") if crs.is_geographic else ("x", "y")
     text = pa.array(shapely.to_wkt(footprints, rounding_precision=9), pa.string())
-    return pa.record_batch(columns | {x: inside[:, 0], y: inside[:, 1], "geometry": text})
+    return pa.record_batch(columns | {x: inside[:, 0], y: inside[:, 1], "WKT": text})
 
 
 def _never_a_formula(texts: pa.Array) -> pa.Array:

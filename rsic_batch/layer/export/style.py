@@ -38,7 +38,7 @@ def _labels() -> Element:
     """Drawn only where they fit inside the tile, so they appear as the user zooms in."""
     labeling = Element("labeling", type="simple")
     settings = SubElement(labeling, "settings")
-    text = SubElement(settings, "text-style", fieldName="caption", fontSize="8", textColor="0,0,0")
+    text = SubElement(settings, "text-style", fieldName="caption", fontSize="9", fontWeight="63")
     SubElement(text, "text-buffer", bufferDraw="1", bufferSize="0.7", bufferColor="255,255,255")
     SubElement(settings, "text-format", autoWrapLength="18", multilineAlign="1")
     SubElement(settings, "placement", placement="1", fitInPolygonOnly="1", centroidInside="1")

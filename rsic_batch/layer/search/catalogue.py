@@ -75,7 +75,7 @@ class Catalogue:
         return (east >= box[0]) & (north >= box[1]) & (west <= box[2]) & (south <= box[3])
 
     def embedding(self, row: int) -> NDArray[np.float16]:
-        owner = np.searchsorted(self.first_rows, row, "right") - 1
+        owner = int(np.searchsorted(self.first_rows, row, "right")) - 1
         return self.segments[owner].embedding(row - self.first_rows[owner])
 
     def footprints(self, rows: Rows) -> NDArray[np.object_]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
@@ -25,14 +26,15 @@ class SentenceEncoder:
         from tokenizers import Tokenizer
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # One short text is too little work to share.
+        options.intra_op_num_threads = 1  # Each text is little work, so threads take one each.
         self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
         self._tokenizer = Tokenizer.from_file(str(tokenizer))
         self._tokenizer.no_padding()
+        self._threads = ThreadPoolExecutor(os.cpu_count())
 
     def __call__(self, texts: Iterable[str]) -> NDArray[np.float32]:
         # Not batched: int8 scales are chosen per batch, so a vector would depend on its company.
-        return np.array([self._encode(text) for text in texts], np.float32).reshape(-1, WIDTH)
+        return np.array(list(self._threads.map(self._encode, texts)), np.float32).reshape(-1, WIDTH)
 
     def _encode(self, text: str) -> NDArray[np.float32]:
         ids = np.array([self._tokenizer.encode(text).ids], np.int64)

@@ -22,7 +22,7 @@ from rsic_batch.errors import RsicError
 from rsic_batch.layer.parts import Part
 from rsic_batch.layer.reader import Layer
 from rsic_batch.layer.stream import read_each
-from rsic_batch.storage import locate
+from rsic_batch.storage import locate, storage_errors
 
 SEGMENT_TILES = 250_000
 INDEX = "_index"
@@ -94,10 +94,8 @@ def index_folder(layer: Layer) -> Path:
 
 
 def save(file: Path, content: bytes) -> None:
-    try:
+    with storage_errors("write the search index in", file.parent, RsicError):
         locate(file).publish(content)
-    except OSError as error:
-        raise RsicError(f"Cannot write the search index in {file.parent}: {error}") from error
 
 
 def current_segments(layer: Layer) -> list[Segment]:

@@ -21,7 +21,6 @@ from rsic_batch import InputError, export
 from rsic_batch.layer.export import order
 from tests.layer.search.layers import ACROSS_180, CAPTIONS, SIDE, add_part, new_layer, squares
 
-
 pytestmark = pytest.mark.filterwarnings("ignore:More than one layer")  # The other holds the style.
 
 
@@ -36,8 +35,6 @@ def layer(tmp_path):
 def read(file):
     if file.suffix == ".parquet":
         return geopandas.read_parquet(file)
-    if file.suffix == ".csv":
-        return geopandas.read_file(file, GEOM_POSSIBLE_NAMES="geometry", KEEP_GEOM_COLUMNS="NO")
     return geopandas.read_file(file)
 
 

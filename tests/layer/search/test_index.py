@@ -3,9 +3,10 @@ import shutil
 import numpy as np
 import pytest
 
-from rsic_batch import InputError, search
+from rsic_batch import InputError, export, search
 from rsic_batch.layer.reader import open_layer
 from rsic_batch.layer.search import likeness, segments
+from tests.datasets.test_bucket import bucket  # noqa: F401
 from tests.layer.search.layers import add_part, new_layer, squares
 
 
@@ -104,3 +105,15 @@ def test_ray_builds_the_shards_that_this_process_would(large, monkeypatch):
         file.unlink()
     monkeypatch.setattr("rsic_batch.retrieval.compressed.compress", None)  # Not in the workers.
     assert search(large, like="s1_3", ray="local").tile_id.equals(expected.tile_id)
+
+
+def test_a_layer_in_a_bucket_is_searched_and_exported(layer, bucket, tmp_path, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(segments, "user_cache_path", lambda name: tmp_path / name)
+    for file in layer.rglob("*.*"):
+        (bucket / "layer" / file.relative_to(layer).as_posix()).publish(file)
+    assert search(f"{bucket}/layer", like="a_3").equals(search(layer, like="a_3"))
+    assert not (bucket / "layer/_index").exists()
+    export(f"{bucket}/layer", f"{bucket}/all.csv")
+    assert (bucket / "all.csv").read().count(b"\n") == 281
+    with pytest.raises(InputError, match="inside a layer"):
+        export(f"{bucket}/layer", f"{bucket}/layer/all.parquet")

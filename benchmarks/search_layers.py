@@ -1,0 +1,89 @@
+"""Generated layers for `search_speed`, in parts of 256 tiles as `rsic caption` writes them."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import shapely
+from numpy.typing import NDArray
+
+from benchmarks.search_queries import TOPICS
+from rsic_batch.layer.manifest import MANIFEST, Manifest, ModelRecord
+from rsic_batch.layer.parts import Part, part_name
+from rsic_batch.layer.schema import layer_table
+from rsic_batch.storage import locate
+
+CLASSES = [topic.name for topic in TOPICS]
+_SIZES = ["small", "large", "long", "round", "grey"]
+_CAPTIONS = pa.array(
+    f"a {size} {name} is next to a {other}"
+    for name in CLASSES
+    for size in _SIZES
+    for other in CLASSES
+)
+_BLOCK = 16
+_DEGREES = 0.001
+_HIDDEN_FACTORS = 48
+
+
+def generate_layer(folder: Path, tiles: int, width: int = 256) -> Path:
+    """Reused if it is there. Classes and captions follow Zipf's law, as on real ground."""
+    if (folder / MANIFEST).exists():
+        return folder
+    random = np.random.default_rng(0)
+    embed = _Embedder(random, width)
+    parts = math.ceil(tiles / _BLOCK**2)
+    variants = len(_CAPTIONS) // len(CLASSES)
+    for number in range(parts):
+        count = min(_BLOCK**2, tiles - number * _BLOCK**2)
+        block_row, block_col = divmod(number, math.isqrt(parts))
+        row, col = np.divmod(np.arange(count), _BLOCK)
+        row, col = row + block_row * _BLOCK, col + block_col * _BLOCK
+        classes = _zipf(random, len(CLASSES), 4)[random.integers(0, 4, count)]
+        captions = classes * variants + _zipf(random, variants, count)
+        columns = {
+            "tile_id": [f"0123456789abcd_{r}_{c}" for r, c in zip(row, col, strict=True)],
+            "scene": pa.repeat("/scenes/generated.tif", count),
+            "acquired": pa.nulls(count),
+            "col_off": col * 224,
+            "row_off": row * 224,
+            "width": np.full(count, 224),
+            "height": np.full(count, 224),
+            "gsd_m": np.full(count, 0.5),
+            "valid_fraction": np.ones(count),
+            "caption": _CAPTIONS.take(captions),
+            "confidence": random.random(count, np.float32),
+            "scene_class": pa.array(CLASSES).take(classes),
+            "neighbour_id": pa.array(captions).cast("string"),
+            "neighbour_caption": _CAPTIONS.take(captions),
+            "similarity": random.random(count, np.float32),
+            "unfamiliar": random.random(count) < 0.05,
+        }
+        west, south = 10 + col * _DEGREES, 5 + row * _DEGREES
+        rows = layer_table(columns, shapely.box(west, south, west + _DEGREES, south + _DEGREES))
+        Part(locate(folder), part_name("generated", number)).write(rows, embed(classes))
+    model = ModelRecord(name="generated", fingerprint="", classes=CLASSES)
+    Manifest(model=model).write(locate(folder))
+    return folder
+
+
+def _zipf(random: np.random.Generator, choices: int, count: int) -> NDArray[np.int64]:
+    odds = 1 / np.arange(1, choices + 1)
+    return random.choice(choices, count, p=odds / odds.sum())
+
+
+class _Embedder:
+    """A class's centre, plus hidden factors of falling strength, plus noise in every dimension."""
+
+    def __init__(self, random: np.random.Generator, width: int) -> None:
+        self._random = random
+        self._centres = random.normal(size=(len(CLASSES), width))
+        strengths = 0.5 / np.arange(1, _HIDDEN_FACTORS + 1) ** 0.5
+        self._factors = strengths[:, None] * random.normal(size=(_HIDDEN_FACTORS, width))
+
+    def __call__(self, classes: NDArray[np.int64]) -> NDArray[np.float64]:
+        hidden = self._random.normal(size=(len(classes), _HIDDEN_FACTORS))
+        vectors = self._centres[classes] + hidden @ self._factors
+        vectors += self._random.normal(0, 0.2, vectors.shape)
+        return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
