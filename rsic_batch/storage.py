@@ -5,12 +5,13 @@ import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 from pyarrow import fs
@@ -18,8 +19,7 @@ from pyarrow import fs
 from rsic_batch.errors import InputError, RsicError
 
 TEMPORARY_PREFIX = "_tmp-"
-# Time over a network goes in waiting, so threads help. On a disk they do not.
-PARALLEL_REQUESTS = 16
+_PARALLEL_REQUESTS = 16
 _S3_ATTEMPTS = 6
 _GCS_RETRY_LIMIT = timedelta(minutes=1)
 _RETRY_DELAYS_S = (0.1, 0.5, 2.0)
@@ -58,6 +58,19 @@ def storage_errors(
         raise kind(
             f"Cannot {verb} {location}: {error.strerror or error}. Check the {fix}, then run again."
         ) from error
+
+
+@contextmanager
+def mapper(remote: bool) -> Iterator[Callable[..., Iterator[Any]]]:
+    """Gives `map`, in threads if the work is over a network, where the time goes in waiting."""
+    if not remote:
+        yield map
+        return
+    pool = ThreadPoolExecutor(_PARALLEL_REQUESTS)
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def with_retries(request: Callable[[], _Result]) -> _Result:

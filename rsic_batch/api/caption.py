@@ -90,12 +90,12 @@ def prepare(
     manifest = Manifest(model=model_record(model), settings=options.settings(tiling))
     with storage_errors("read", layer):
         old = existing_manifest(layer)
-    if old and not options.overwrite:
-        refuse_changes(layer, old, manifest)
-    plan = make_plan([scenes] if isinstance(scenes, str | os.PathLike) else scenes, tiling)
+    kept = manifest if options.overwrite else old or manifest
+    refuse_changes(layer, kept, manifest)
+    arguments = [scenes] if isinstance(scenes, str | os.PathLike) else scenes
+    plan = make_plan(arguments, tiling, kept.scenes)
     manifest = manifest.model_copy(update={"scenes": plan.records})
-    if old and not options.overwrite:
-        refuse_changes(layer, old, manifest)
+    refuse_changes(layer, kept, manifest)
     run = Run(layer, model, manifest.settings, options.shards, load_engine)
     return Job(options, run, plan, manifest, export_to)
 

@@ -5,7 +5,6 @@ only what is new or changed, and can tell a part that was lost from one never wr
 """
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from pyarrow import fs
@@ -13,7 +12,7 @@ from pyarrow import fs
 from rsic_batch.layer.manifest import Manifest
 from rsic_batch.layer.parts import EMBEDDINGS, Part, Receipt, part_name
 from rsic_batch.layer.reader import part_files
-from rsic_batch.storage import PARALLEL_REQUESTS, Location
+from rsic_batch.storage import Location, mapper
 
 LEDGER = "_ledger.json"
 
@@ -55,8 +54,8 @@ def audit(layer: Location, manifest: Manifest) -> Audit:
         else:
             doubtful.append(Part(layer, name))
 
-    with ThreadPoolExecutor(1 if layer.is_local else PARALLEL_REQUESTS) as pool:
-        for part, receipt in zip(doubtful, pool.map(Part.verify, doubtful), strict=True):
+    with mapper(remote=not layer.is_local) as each:
+        for part, receipt in zip(doubtful, each(Part.verify, doubtful), strict=True):
             if receipt:
                 found.finished[part.name] = receipt
             elif part.name in parts:

@@ -1,7 +1,6 @@
 """From the scenes that a user names to the work that a layer needs. No pixel is read."""
 
 from collections.abc import Container, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +18,7 @@ from rsic_batch.scenes import (
     find_sources,
     plan_scene,
 )
-from rsic_batch.storage import PARALLEL_REQUESTS, is_url
+from rsic_batch.storage import is_url, mapper
 
 
 class Work(NamedTuple):
@@ -60,25 +59,37 @@ class Plan:
                     yield scene, record, number
 
 
-def make_plan(arguments: Sequence[str | Path], settings: TileSettings) -> Plan:
-    def attempt(source: Source) -> Scene | Failure:
+def make_plan(
+    arguments: Sequence[str | Path], settings: TileSettings, earlier: Sequence[SceneRecord] = ()
+) -> Plan:
+    """`earlier` are scenes planned with these settings. Those unchanged are not opened again."""
+    known = {record.id: record for record in earlier if record.plan}
+
+    def attempt(source: Source) -> tuple[Scene, SceneRecord] | Failure:
         try:
-            return plan_scene(source, settings)
+            record = known.get(source.id)
+            if record and record.fingerprint == source.fingerprint:
+                # The stored source has lost its signature, so today's takes its place.
+                scene = Scene.model_validate(record.plan | {"source": source})
+                if settings.allow_coarse or not scene.too_coarse:
+                    return scene, record
+            scene = plan_scene(source, settings)
         except RsicError as error:
             return Failure(scene=source.name, cause=str(error))
+        return scene, _record(scene)
 
     sources = find_sources(arguments)
-    scenes, problems, tiles = [], [], 0
-    remote = any(is_url(source.hrefs[0]) for source in sources)
-    with ThreadPoolExecutor(PARALLEL_REQUESTS if remote else 1) as pool:
-        for result in pool.map(attempt, sources):
+    plan, tiles = Plan([], [], []), 0
+    with mapper(remote=any(is_url(source.hrefs[0]) for source in sources)) as each:
+        for result in each(attempt, sources):
             if isinstance(result, Failure):
-                problems.append(result)
-            else:
-                scenes.append(result)
-                tiles += result.planned
-                check_run_size(tiles)
-    return Plan(scenes, [_record(scene) for scene in scenes], problems)
+                plan.problems.append(result)
+                continue
+            scene, record = result
+            check_run_size(tiles := tiles + scene.planned)
+            plan.scenes.append(scene)
+            plan.records.append(record)
+    return plan
 
 
 def _record(scene: Scene) -> SceneRecord:

@@ -4,7 +4,6 @@ Every unit that goes in comes out, done or failed. A unit's error never stops it
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Literal, NamedTuple
@@ -19,7 +18,7 @@ from rsic_batch.layer.parts import Part, Receipt
 from rsic_batch.layer.schema import SCHEMA, geo_schema, layer_table
 from rsic_batch.pipeline.plan import Work
 from rsic_batch.scenes import Tiles, read_unit, redact
-from rsic_batch.storage import PARALLEL_REQUESTS, Location, is_url, with_retries
+from rsic_batch.storage import Location, is_url, mapper, with_retries
 
 Engine = Callable[[NDArray[np.uint8]], Captions]
 Stage = Literal["read", "caption", "write"]
@@ -61,7 +60,8 @@ def batches(work: Iterable[Work], tiles: int = BATCH_TILES) -> Iterator[list[Ite
 
 
 def read_batch(items: Sequence[Item]) -> list[Item]:
-    return _map(_read, items, remote=any(_is_remote(item) for item in items))
+    with mapper(remote=any(_is_remote(item) for item in items)) as each:
+        return list(each(_read, items))
 
 
 def caption_batch(engine: Engine, items: Sequence[Item]) -> list[Item]:
@@ -95,7 +95,8 @@ def write_batch(layer: Location, items: Sequence[Item]) -> list[Item]:
         except OSError as error:
             return item.failed("write", error)
 
-    return _map(write, items, remote=not layer.is_local)
+    with mapper(remote=not layer.is_local) as each:
+        return list(each(write, items))
 
 
 def _is_remote(item: Item) -> bool:
@@ -126,10 +127,3 @@ def _content(item: Item) -> tuple[pa.Table, NDArray[np.float16]]:
         "unfamiliar": captions.unfamiliar | scene.too_coarse,
     }
     return layer_table(columns, tiles.geometry), captions.embedding
-
-
-def _map(function: Callable[[Item], Item], items: Sequence[Item], remote: bool) -> list[Item]:
-    if not remote:
-        return [function(item) for item in items]
-    with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
-        return list(pool.map(function, items))

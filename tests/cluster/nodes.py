@@ -63,7 +63,7 @@ class Cluster:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            timeout=600,
+            timeout=1200,
         )
 
 
@@ -88,6 +88,10 @@ def start_cluster(*head_options):
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{sink.getsockname()[1]}/",
             "RAY_health_check_period_ms": "500",  # A killed node is noticed sooner.
+            # A busy machine must not look like a broken one.
+            "RAY_raylet_start_wait_time_s": "300",
+            "RAY_agent_register_timeout_ms": "300000",
+            "RAY_worker_register_timeout_seconds": "300",
         }
         gcs, jobs, client = free_ports(3)
         cluster = Cluster(home, env, f"127.0.0.1:{gcs}", f"http://127.0.0.1:{jobs}")

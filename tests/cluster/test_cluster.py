@@ -142,6 +142,23 @@ def test_the_pool_grows_onto_a_new_node_and_outlives_it(cluster, on_ray, model, 
     assert_each_tile_once(layer, 4096)
 
 
+def test_ctrl_c_on_a_node_with_a_gpu(cluster, on_ray, in_process, model, tmp_path):
+    """The GPU is only a resource that the node declares: this checks where actors are put."""
+    layer = tmp_path / "layer"
+    arguments = scene(tmp_path / "a.tif", 48, 48), "-o", layer, "--model", model
+    with (
+        cluster.worker("--num-cpus=0", "--num-gpus=1") as node,
+        on_ray(*arguments, RIG_HOLD=tmp_path) as driver,
+    ):
+        assert held_process(tmp_path) in {process.pid for process in session_of(node)}
+        driver.send_signal(signal.SIGINT)
+        result = finish(driver)
+    assert result.status == 130, result.err
+    assert "Traceback" not in result.err
+    assert in_process(*arguments, "--json").json["newly_captioned"] == 2304 - 1024
+    assert_each_tile_once(layer, 2304)
+
+
 def test_a_path_that_a_node_cannot_see_is_refused(cluster, on_ray, model, tmp_path):
     private = tmp_path / "private"
     hidden, shared = scene(private / "a.tif", 1, 1), scene(tmp_path / "a.tif", 1, 1)

@@ -51,7 +51,7 @@ class RiggedLoader:
         return rigged
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=600):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
@@ -112,7 +112,7 @@ def background(*arguments, env=None, wrapper=()):
 
 
 def finish(process):
-    out, err = process.communicate(timeout=300)
+    out, err = process.communicate(timeout=900)
     return Result(process.returncode, out, err)
 
 

@@ -26,9 +26,10 @@ def made(caption, tmp_path):
 def test_finished_units_are_not_read_again_even_empty_ones(caption, made, tmp_path):
     empty = write_scene(tmp_path / "b.tif", np.zeros((3, 64, 64), np.uint8), nodata=0)
     caption(empty, *made)
-    with mock.patch.object(Part, "verify") as verify:
+    with mock.patch.object(Part, "verify") as verify, mock.patch("rasterio.open") as opened:
         assert caption(empty, *made, "--json", loader=None).json["newly_captioned"] == 0
     verify.assert_not_called()
+    opened.assert_not_called()
 
 
 def test_more_scenes_are_added_and_only_they_are_read(caption, made, tmp_path):
