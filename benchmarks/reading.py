@@ -1,6 +1,6 @@
 """Reading alone: our tiler against torchgeo's grid sampler, and what planning costs.
 
-    python -m benchmarks.reading FOLDER_OF_AERIAL_JPEGS
+    python -m benchmarks.reading DATA
 
 Needs torchgeo. Both readers run in this process on one thread, deliver batches of tiles, and start
 from the path with GDAL's cache empty. Ours also finds collars and makes footprints.
@@ -11,15 +11,15 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import rasterio
-from PIL import Image
+import rasterio.shutil
 from rasterio.transform import from_origin
 
+from benchmarks.mosaic import held_out, write_mosaic
+from rsic_batch.datasets.example import load_image
 from rsic_batch.scenes import TileSettings, find_sources, plan_scene, read_unit
 
 TILE = 224
@@ -32,18 +32,17 @@ LAYOUTS: dict[str, dict[str, Any]] = {
 }
 
 
-def mosaic(images: Path, across: int) -> np.ndarray:
-    files = cycle(sorted(images.rglob("*.jpg")))
-    picture = Image.new("RGB", (across * TILE, across * TILE))
-    for index, file in zip(range(across**2), files, strict=False):
-        picture.paste(Image.open(file), (index % across * TILE, index // across * TILE))
-    return np.asarray(picture).transpose(2, 0, 1)
-
-
-def create(path: Path, side: int, **layout: Any) -> Any:
-    path.parent.mkdir(exist_ok=True)
-    place = {"crs": "EPSG:32633", "transform": from_origin(500_000, 5_000_000, GSD, GSD)}
-    return rasterio.open(path, "w", "GTiff", side, side, 3, dtype="uint8", **place, **layout)
+def write_sparse_scenes(folder: Path, count: int) -> None:
+    """Files of 10,000 tiles each, with a header and no pixels."""
+    first, side = folder / "0.tif", 100 * TILE
+    place = "EPSG:32633", from_origin(500_000, 5_000_000, GSD, GSD)
+    folder.mkdir()
+    with rasterio.open(
+        first, "w", "GTiff", side, side, 3, *place, "uint8", tiled=True, sparse_ok=True
+    ):
+        pass
+    for number in range(1, count):
+        (folder / f"{number}.tif").hardlink_to(first)
 
 
 def read_ours(folder: Path) -> int:
@@ -79,8 +78,8 @@ def best_of(repeats: int, work: Callable[[], int]) -> tuple[int, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("images", type=Path, help="JPEGs to make the scene from")
-    parser.add_argument("--across", type=int, default=45, help="tiles along the scene's side")
+    parser.add_argument("data", type=Path, help="the folder that holds ucm and rsicd")
+    parser.add_argument("--tiles", type=int, default=2025)
     parser.add_argument("--scenes", type=int, default=10_000, help="of 10,000 tiles, to plan")
     parser.add_argument("--repeats", type=int, default=2)
     options = parser.parse_args()
@@ -89,23 +88,21 @@ def main() -> None:
     import torchgeo.datasets  # noqa: F401  # Imported before the clock starts.
 
     torch.set_num_threads(1)
-    pixels = mosaic(options.images, options.across)
+    images = (load_image(example, TILE) for example in held_out(options.data))
     with tempfile.TemporaryDirectory() as scratch:
+        mosaic = write_mosaic(images, Path(scratch, "mosaic.tif"), TILE, GSD, count=options.tiles)
         print("| Layout | Tiles | torchgeo, tiles/s | Ours, tiles/s | Ratio |\n" + "|---" * 5 + "|")
         for name, layout in LAYOUTS.items():
             folder = Path(scratch, name)
-            with create(folder / "scene.tif", pixels.shape[1], **layout) as file:
-                file.write(pixels)
+            folder.mkdir()
+            rasterio.shutil.copy(mosaic, folder / "scene.tif", driver="GTiff", **layout)
             their_tiles, theirs = best_of(options.repeats, partial(read_torchgeo, folder))
             tiles, ours = best_of(options.repeats, partial(read_ours, folder))
             their_rate, rate = their_tiles / theirs, tiles / ours
             print(f"| {name} | {tiles} | {their_rate:.0f} | {rate:.0f} | {rate / their_rate:.1f} |")
 
-        first = Path(scratch, "many", "0.tif")
-        create(first, 100 * TILE, tiled=True, sparse_ok=True).close()
-        for number in range(1, options.scenes):
-            first.with_name(f"{number}.tif").hardlink_to(first)
-        tiles, seconds = best_of(1, partial(plan, first.parent))
+        write_sparse_scenes(Path(scratch, "many"), options.scenes)
+        tiles, seconds = best_of(1, partial(plan, Path(scratch, "many")))
         print(f"\nPlanned {tiles:,} tiles in {options.scenes:,} scenes in {seconds:.1f} CPU s.")
 
 

@@ -56,6 +56,13 @@ def test_fine_imagery_is_averaged_down(tmp_path, monkeypatch, kind):
     assert difference(tiles.pixels, cut(pixels)) <= (0 if kind == "plain" else 2)
 
 
+@pytest.mark.parametrize("layout", [{"tiled": True}, {"blockysize": 16}], ids=str)
+def test_detail_too_fine_to_show_is_not_aliased_in_a_jpeg(tmp_path, layout):
+    stripes = np.broadcast_to(np.tile(np.uint8([60, 180]), 320), (3, 640, 640))
+    tiles = read(write(tmp_path / "a.tif", stripes, DECIMETRE, compress="jpeg", **layout))
+    assert np.abs(tiles.pixels - 120.0).max() < 15
+
+
 def test_overviews_spare_the_full_resolution(tmp_path):
     path = write(tmp_path / "a.tif", np.full((3, 640, 640), 100, np.uint8), DECIMETRE, tiled=True)
     with rasterio.open(path, "r+") as file:
