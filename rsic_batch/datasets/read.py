@@ -1,5 +1,6 @@
 """From a dataset's location to its examples, whatever its format."""
 
+import csv
 import logging
 from collections import Counter
 from dataclasses import replace
@@ -63,7 +64,7 @@ def survey(location: str | Path, hold_out: bool = True) -> Dataset:
 
             return read_maps(listings, root, hold_out)
         return assemble([row for file in listings for row in _rows(file)], root, hold_out)
-    except (OSError, pa.ArrowException) as error:
+    except (OSError, csv.Error, pa.ArrowException) as error:
         raise InputError(f"{place} cannot be read: {error}") from error
 
 

@@ -60,7 +60,7 @@ def explain(
     )
     picture = io.BytesIO()
     with rc_context({"text.parse_math": False}):  # A caption may hold dollar signs.
-        _draw(tile, explanation).savefig(picture, format=kind, dpi=120)
+        _draw(tile, explanation).savefig(picture, format=kind, dpi=120, bbox_inches="tight")
     try:
         target.publish(picture.getvalue())
     except OSError as error:
@@ -70,7 +70,7 @@ def explain(
 
 def _draw(tile: NDArray[np.uint8], explanation: Explanation) -> Figure:
     rows = max(3, math.ceil(len(explanation.words) / _COLUMNS))
-    size = ((_COLUMNS + 2) * _PANEL_INCHES, rows * (_PANEL_INCHES + 0.3) + 0.5)
+    size = ((_COLUMNS + 2) * _PANEL_INCHES, rows * (_PANEL_INCHES + 0.45) + 0.5)
     figure = Figure(size, layout="constrained")
     figure.suptitle(textwrap.fill(explanation.caption, 100), fontsize=14, fontweight="bold")
     left, right = figure.subfigures(1, 2, width_ratios=[2, _COLUMNS], squeeze=False)[0]
@@ -79,12 +79,12 @@ def _draw(tile: NDArray[np.uint8], explanation: Explanation) -> Figure:
     for panel in panels:
         panel.set_axis_off()
     for panel, word, weights in zip(panels, explanation.words, explanation.attention, strict=False):
-        # Darkness falls from no weight to the word's largest, so even attention looks even.
-        shade = np.zeros((*weights.shape, 4))
-        shade[..., 3] = 0.85 * (1 - weights / weights.max())
-        extent = panel.imshow(tile).get_extent()
-        panel.imshow(shade, extent=extent, interpolation="bicubic")
+        extent = panel.imshow(tile.mean(2), cmap="gray", vmin=0, vmax=255).get_extent()
+        panel.imshow(weights, cmap="inferno", alpha=0.55, extent=extent, interpolation="bicubic")
         panel.set_title(word)
+        # Colours span each word's own range, so this tells a sharp look from a nearly even one.
+        peak = f"peak {weights.max() / weights.mean():.1f} x mean"
+        panel.text(0.5, -0.03, peak, transform=panel.transAxes, ha="center", va="top", size=8)
     return figure
 
 

@@ -5,6 +5,7 @@ import pytest
 import rasterio
 import shapely
 
+import rsic_batch
 from rsic_batch.datasets.example import load_image
 from rsic_batch.datasets.read import read_dataset, survey
 from rsic_batch.errors import InputError
@@ -64,6 +65,19 @@ def test_pixels_are_cut_with_the_layers_bands(scene, tmp_path):
     for dataset in (layer, package):
         (example,) = read_dataset(dataset)
         assert (load_image(example, TILE) == PIXELS[::-1, :16, :16].transpose(1, 2, 0)).all()
+
+
+def test_a_real_layer_and_its_exports_are_the_same_dataset(scene, tiny_model, tmp_path):
+    layer = tmp_path / "layer"
+    rsic_batch.caption(scene, layer, model=tiny_model, bands=(3, 2, 1), decoder="retrieval")
+    rsic_batch.export(layer, tmp_path / "tiles.gpkg")
+    folder, package = (
+        {(each.cut, each.captions, each.split) for each in read_dataset(dataset)}
+        for dataset in (layer, tmp_path / "tiles.gpkg")
+    )
+    assert folder == package
+    assert [cut.bands for cut, _, _ in package] == [(3, 2, 1)] * 25
+    assert rsic_batch.check(tmp_path / "tiles.gpkg").problems == []
 
 
 @pytest.mark.parametrize("stride", [TILE, TILE // 2])

@@ -87,6 +87,7 @@ def test_numbered_columns_are_all_captions_and_equal_names_stay_apart(table):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        pytest.param(b"x" * 200_000, "cannot be read", id="one endless line"),
         (b"photo,words\na.png,x\n", "no header"),
         (b"image,caption\na.png,boats, and a pier\n", "row 2: it has more cells"),
         (b'image,caption\na.png,"boats\nb.png,trees\n', "row 2: .* Check its quotes"),

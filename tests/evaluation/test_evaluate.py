@@ -75,7 +75,7 @@ def test_gallery_images_are_refused_under_any_name(tiny_dataset, tiny_model, tmp
 
 def test_a_split_must_exist(table, tiny_model):
     dataset = table(("road_10", "a road", ""))
-    with pytest.raises(InputError, match="has no val images. Give --split test"):
+    with pytest.raises(InputError, match=r"has no val images\. Give --split test"):
         rsic_batch.evaluate(dataset, tiny_model, "validation")
     with pytest.raises(InputError, match="'tset' is no split"):
         rsic_batch.evaluate(dataset, tiny_model, "tset")

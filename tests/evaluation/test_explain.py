@@ -29,7 +29,7 @@ def test_the_attended_corner_is_the_bright_one(tmp_path):
         x, y = panel.transData.transform((column, row))
         return picture.getpixel((int(x), picture.height - int(y)))
 
-    assert brightness(7, 0) > 200 > 80 > max(brightness(0, 0), brightness(0, 7), brightness(7, 7))
+    assert brightness(7, 0) > 200 > 150 > max(brightness(0, 0), brightness(0, 7), brightness(7, 7))
 
 
 def test_the_image_is_never_overwritten(tiny_dataset, tiny_model, tmp_path):
