@@ -11,7 +11,7 @@ from rsic_batch.errors import InputError
 from rsic_batch.layer.manifest import ModelRecord
 from rsic_batch.layer.search.catalogue import Description
 from rsic_batch.layer.search.encoder import sentence_encoder
-from rsic_batch.layer.search.terms import content_words, keyword, usual_word
+from rsic_batch.layer.search.terms import content_words, keyword, usual_word, with_implied
 from rsic_batch.layer.search.vectors import stored_vectors
 
 MAX_QUERY_CHARACTERS = 500
@@ -39,7 +39,7 @@ class TextRanker:
         # The model's classes compete too: a pond is no answer to "river" just because the layer
         # happens to have no river.
         descriptions = [*descriptions, *(Description(name, "") for name in model.classes)]
-        said = [content_words(" ".join(description)) for description in descriptions]
+        said = [with_implied(content_words(" ".join(description))) for description in descriptions]
         words = sorted({word for line in said for word in line})
         self._keywords = np.array([keyword(word) for word in words], object)
         self._known = {*self._keywords, *map(keyword, content_words(" ".join(model.words)))}

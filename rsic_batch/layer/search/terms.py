@@ -27,11 +27,17 @@ _SAME_THING = {
     "gray": "grey",
 }
 _USUAL_NAME = {other: name for name, others in _SAME_THING.items() for other in others.split()}
+# Captions seldom say "houses" where there are most of them.
+_IMPLIED = {"residential": "houses", "villa": "houses"}
 
 
 def content_words(text: str) -> list[str]:
     words = re.findall(r"[^\W_]+", text.casefold())
     return list(dict.fromkeys(word for word in words if word not in FILLER))
+
+
+def with_implied(words: list[str]) -> list[str]:
+    return [*words, *(_IMPLIED[stem] for stem in map(_singular, words) if stem in _IMPLIED)]
 
 
 def usual_word(word: str) -> str:

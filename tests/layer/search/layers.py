@@ -29,11 +29,11 @@ def squares(count, west=10.0, south=50.0, across=16):
     return shapely.box(x, y, x + SIDE, y + SIDE)
 
 
-def new_layer(folder):
+def new_layer(folder, classes=(*CAPTIONS, "river")):
     model = ModelRecord(
         name="made-up",
         fingerprint="0",
-        classes=[*CAPTIONS, "river"],
+        classes=classes,
         words=sorted({"river", *" ".join(CAPTIONS.values()).split()}),
     )
     Manifest(model=model).write(locate(folder))

@@ -26,8 +26,13 @@ def test_finds_by_words_and_by_meaning(layer, query, scene_class):
 
 @pytest.mark.parametrize(("query", "number"), [("jets", 0), ("marina", 1), ("woodland", 3)])
 def test_needs_no_classes(tmp_path, query, number):
-    add_part(new_layer(tmp_path), "a", squares(7), scene_class=[None] * 7)
+    add_part(new_layer(tmp_path, classes=()), "a", squares(7), scene_class=[None] * 7)
     assert search(tmp_path, query).caption[0] == list(CAPTIONS.values())[number]
+
+
+def test_a_residential_area_has_houses(layer):
+    add_part(layer, "c", squares(1), caption=["a quiet residential area"], scene_class=[None])
+    assert "c_0" in set(search(layer, "houses").tile_id)
 
 
 def test_orders_by_match_then_confidence_with_unfamiliar_tiles_last(tmp_path):
