@@ -2,13 +2,21 @@
 
 import sys
 from collections.abc import Sequence
-from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
+from rsic_batch.cli.caption import caption
+from rsic_batch.cli.check import check
+from rsic_batch.cli.demo import demo
+from rsic_batch.cli.evaluate import evaluate
+from rsic_batch.cli.explain import explain
+from rsic_batch.cli.export import export
 from rsic_batch.cli.gallery import gallery
 from rsic_batch.cli.output import err
+from rsic_batch.cli.search import search
+from rsic_batch.cli.status import status
+from rsic_batch.cli.train import train
+from rsic_batch.cli.view import view
 from rsic_batch.errors import RsicError
 
 app = typer.Typer(
@@ -17,17 +25,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for name in "demo caption status search export view train evaluate explain check".split():
-    if find_spec(f"rsic_batch.cli.{name}"):
-        app.command()(getattr(import_module(f"rsic_batch.cli.{name}"), name))
-
-
+for command in (demo, caption, status, search, export, view, train, evaluate, explain, check):
+    app.command()(command)
 app.add_typer(gallery, name="gallery")
-
-
-@app.callback()
-def _root() -> None:
-    pass
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,13 +1,20 @@
 """Run a training job on Ray Train."""
 
+import logging
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from logging.handlers import QueueHandler, QueueListener
+from typing import Any
 
 from rsic_batch.cluster.runtime import connect  # isort: skip  (before ray)
 
 import ray
 from ray import train
 from ray.train.torch import TorchTrainer
+from ray.util.queue import Queue
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from rsic_batch.cluster.visibility import require_shared
 from rsic_batch.errors import InputError, RsicError
@@ -17,13 +24,14 @@ _RESTARTS = 2
 
 
 def train_on_ray(job: Job, workers: int, address: str | None, inputs: list[str]) -> None:
-    with connect(address):
+    # Ray's own chatter stays in its log files; only the run's progress comes to the terminal.
+    with connect(address, log_to_driver=False), _relay_to_stderr() as messages:
         require_shared(inputs, job.output)
         # Ray would take up an old run of the same name; resuming is the job's own work.
         name, storage = f"ray-{uuid.uuid4().hex}", job.scratch
         trainer = TorchTrainer(
             _work,
-            train_loop_config={"job": ray.put(job)},
+            train_loop_config={"job": ray.put(job), "messages": messages},
             scaling_config=_scaling(workers),
             run_config=train.RunConfig(
                 name=name,
@@ -40,6 +48,18 @@ def train_on_ray(job: Job, workers: int, address: str | None, inputs: list[str])
             (storage / name).delete()
 
 
+@contextmanager
+def _relay_to_stderr() -> Iterator[Queue]:
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    messages = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
+    listener = QueueListener(messages, logging.StreamHandler())
+    listener.start()
+    try:
+        yield messages
+    finally:
+        listener.stop()
+
+
 def _scaling(workers: int) -> train.ScalingConfig:
     resources = ray.cluster_resources()
     gpus, cpus = int(resources.get("GPU", 0)), int(resources.get("CPU", 0))
@@ -51,10 +71,14 @@ def _scaling(workers: int) -> train.ScalingConfig:
     return train.ScalingConfig(num_workers=workers, use_gpu=gpus > 0 or not cpus)
 
 
-def _work(config: dict[str, "ray.ObjectRef[Job]"]) -> None:
+def _work(config: dict[str, Any]) -> None:
     import torch
 
     from rsic_batch.training.run import run_job
+    from rsic_batch.training.team import progress
+
+    progress.setLevel(logging.INFO)
+    progress.addHandler(QueueHandler(config["messages"]))
 
     # Ray limits a worker to one thread, though it may be alone on its node.
     cores = int(ray._private.utils.get_num_cpus()) // train.get_context().get_local_world_size()

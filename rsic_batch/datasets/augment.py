@@ -58,11 +58,18 @@ def not_ground(tile: Tensor, rng: Generator) -> Tensor:
         grain = _clouds(image, rng, roughness=2) if rng.random() < 0.3 else _noise(image, rng) / 4
         colours = grain[: rng.choice([1, 3])].expand_as(image)
         return _to_tile(rng.uniform(0.3, 0.7) + rng.uniform(0.4, 1.3) * (colours - colours.mean()))
-    shade, cover, _ = _clouds(image, rng, roughness=rng.uniform(0.3, 0.6))
+    shade, cover, _ = _clouds(image, rng, roughness=rng.uniform(0.35, 0.7))
     brightness = rng.uniform(0.65, 1.05) + rng.uniform(0.05, 0.6) * (shade - 0.5)
-    blue = rng.uniform(0, 0.08)
-    cloud = brightness * torch.tensor([1 - blue, 1 - blue / 2, 1])[:, None, None]
-    image = image.lerp(cloud, (rng.uniform(0.7, 1.3) + cover - 0.3).clamp(0, 1)).clamp(0, 1)
+    cloud = brightness * torch.tensor(rng.uniform(0.9, 1, (3, 1, 1)), dtype=image.dtype)
+    if rng.random() < 0.5:
+        image = image.lerp(cloud, (rng.uniform(0.4, 1) + cover).clamp(0, 1))
+    else:
+        # Broken cloud over the sea, often dim since the exposure was set for brighter cloud.
+        sea = torch.tensor(rng.uniform(0, (0.15, 0.3, 0.35)), dtype=image.dtype)[:, None, None]
+        cover = ((cover - rng.uniform(0, 0.5)) * rng.uniform(1, 4)).clamp(0, 1)
+        image = sea + rng.uniform(0.15, 0.9) * cover * cloud
+    image = _add_grain(image, rng) if rng.random() < 0.3 else image
+    image = image.clamp(0, 1)
     image = _compress(image, rng) if rng.random() < 0.5 else image
     return _to_tile(_cut_edge(image, rng) if rng.random() < 0.12 else image)
 

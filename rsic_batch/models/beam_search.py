@@ -12,7 +12,9 @@ from rsic_batch.models.vocabulary import END, START, UNKNOWN
 class Stepper(Protocol):
     """A model part-way through some sentences, one a row. It starts with one row for each tile."""
 
-    tiles: Tensor  # the tile of each row
+    @property
+    def tiles(self) -> Tensor:
+        """The tile of each row."""
 
     def step(self, tokens: Tensor) -> Tensor:
         """Read one token a row [N]; give log-probabilities of the next [N, V]."""

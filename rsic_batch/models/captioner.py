@@ -1,6 +1,7 @@
 """The networks of one model, set up to write and score sentences quickly."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -46,6 +47,20 @@ class Captioner:
         pieces = self.vocabulary.tokenizer(texts, truncation=True, max_length=limit).input_ids
         return [tuple(each) for each in pieces]
 
+    def score(
+        self, captions: Sequence[Sequence[str]], scorer: Callable[[Tensor, Tensor], Tensor]
+    ) -> list[dict[str, float]]:
+        """Text in and out of `scorer`, which takes each sentence's image [N] and tokens [N, T]."""
+        images = [image for image, each in enumerate(captions) for _ in each]
+        if not images:
+            return [{} for _ in captions]
+        device = self.hardware.device
+        tokens = self.vocabulary.encode(
+            [c for each in captions for c in each], self.spec.max_tokens
+        )
+        scores = iter(scorer(torch.tensor(images, device=device), tokens.to(device)).tolist())
+        return [{caption: next(scores) for caption in each} for each in captions]
+
     def look(self, regions: Tensor, prompts: Sequence[Prompt]) -> "Batch":
         paths = self.shared.start(prompts) if self.shared else torch.empty(len(regions), 0)
         return Batch(self, self.decoder.attention.prepare(regions), paths)
@@ -68,11 +83,4 @@ class Batch:
 
     def score(self, captions: Sequence[Sequence[str]]) -> list[dict[str, float]]:
         """For each image, the log-probabilities of the given captions."""
-        images = [image for image, each in enumerate(captions) for _ in each]
-        if not images:
-            return [{} for _ in captions]
-        device = self._memory.mean.device
-        tokens = self._vocabulary.encode([c for each in captions for c in each], self._max_tokens)
-        tiles = torch.tensor(images, device=device)
-        scores = iter(score_sentences(self.decoding(), tiles, tokens.to(device)).tolist())
-        return [{caption: next(scores) for caption in each} for each in captions]
+        return self._captioner.score(captions, partial(score_sentences, self.decoding()))

@@ -31,9 +31,10 @@ class Decoder(nn.Module):
         self.output = nn.Linear(hidden_size, words)
 
     def grow_from(self, weights: dict[str, Tensor]) -> None:
-        """Take the weights of a decoder whose vocabulary is the first part of this one's."""
-        for name, tensor in self.state_dict().items():
-            tensor[: len(weights[name])] = weights[name]
+        """Start from a like decoder, which may lack the fusion or the vocabulary's last words."""
+        own = self.state_dict()
+        for name, tensor in weights.items():
+            own[name][: len(tensor)] = tensor
 
     def start(self, memory: Memory, captions: int = 1) -> State:
         hidden, cell = self.first_state(memory.mean)[:, None].repeat(1, captions, 1).chunk(2, 2)

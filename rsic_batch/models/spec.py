@@ -12,8 +12,13 @@ class _Checked:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if type(value) is int and value < 1:
+            if name == "dropout":
+                if not 0 <= value < 1:
+                    raise ValueError("dropout must be at least 0 and under 1")
+            elif isinstance(value, int) and value < 1:
                 raise ValueError(f"{name} must be 1 or more")
+            elif value == ():
+                raise ValueError(f"{name} must not be empty")
 
 
 @dataclass(frozen=True)

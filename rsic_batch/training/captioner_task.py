@@ -43,10 +43,11 @@ class CaptionerTask(Task):
         self._prompts = captioner.prompts(train.retrieved)
         self._states: LanguageStates | None = None
         together = recipe.captions_together
+        captions = [example.captions for example in train.images.examples]
         self._groups = [
-            (image, example.captions[first : first + together])
-            for image, example in enumerate(train.images.examples)
-            for first in range(0, len(example.captions), together)
+            (image, captions[image][first : first + together])
+            for image in train.images.balanced()
+            for first in range(0, len(captions[image]), together)
         ]
         self.items = len(self._groups)
 

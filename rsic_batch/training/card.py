@@ -13,7 +13,7 @@ def model_card(job: Job, info: ModelInfo, scores: ValidationScores) -> str:
     counts = Counter(example.id.partition("/")[0] for example in job.train)
     data = ", ".join(f"{count:,} images of {name}" for name, count in counts.items())
     table = "\n".join(f"| `{name}` | {b:.3f} | {c:.2f} |" for name, (b, c) in scores.items())
-    author = "written by a model" if job.recipe.gallery == "written" else "the datasets' own"
+    author = "written by a model" if job.recipe.writer else "the datasets' own"
     recipe = yaml.safe_dump(job.recipe.model_dump(mode="json", exclude={"card"}), sort_keys=False)
     return f"""# {info.name}
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from math import inf, log
 
 import torch
@@ -45,7 +46,8 @@ class EncoderTask(Task):
     ) -> None:
         super().__init__()
         self.backbone = backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.items = len(images.examples)
+        self._epoch_images = images.balanced()
+        self.items = len(self._epoch_images)
         self._recipe, self._images, self._validation = recipe, images, validation
         self._hardware = hardware
         self._frozen = backbone.early_layers(recipe.frozen_share)
@@ -71,14 +73,16 @@ class EncoderTask(Task):
         return self
 
     def batch(self, items: Sequence[int], epoch: int) -> Batch:
-        rows = []
+        images, rows = self._images, []
+        if self._recipe.early_size and epoch + 1 <= 0.75 * self._recipe.schedule.epochs:
+            images = replace(images, size=self._recipe.early_size)
         for item in items:
-            rng = self._images.generator(item, epoch)
+            image, rng = self._epoch_images[item], images.generator(item, epoch)
             is_outlier = rng.random() < self._recipe.outliers
             for view in range(self._recipe.views):
-                tile = self._images.changed(item, epoch, view)
-                example = None if is_outlier else self._images.examples[item]
-                rows.append((not_ground(tile, rng) if is_outlier else tile, item, example))
+                tile = images.changed(image, item, epoch, view)
+                example = None if is_outlier else images.examples[image]
+                rows.append((not_ground(tile, rng) if is_outlier else tile, image, example))
         return self._collate(rows)
 
     def forward(self, batch: Batch) -> Tensor:

@@ -1,7 +1,9 @@
 """Seeded views of the examples' images, and the loader that prepares them ahead of the model."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from math import sqrt
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,6 +28,13 @@ class Images:
     seed: int
     palette: Sequence[Example]
     """Whose colours may be borrowed: training images only."""
+
+    def balanced(self) -> list[int]:
+        """One epoch's images. A small dataset's repeat, so that a large one does not drown it."""
+        datasets = [example.id.partition("/")[0] for example in self.examples]
+        sizes = Counter(datasets)
+        repeats = {name: round(sqrt(max(sizes.values()) / size)) for name, size in sizes.items()}
+        return [index for index, name in enumerate(datasets) for _ in range(repeats[name])]
 
     def plain(self, index: int) -> Tensor:
         return self._load(self.examples[index])

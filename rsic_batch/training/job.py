@@ -52,7 +52,12 @@ def plan_job(
     # Hashing decodes every image, so an unreadable one is found now and not an hour in.
     digests = in_threads(digest, train + validation)
     described = [(e.id, e.captions, e.scene_class) for e in train + validation]
-    facts = settings.model_dump_json(), described, digests, source and source.fingerprint
+    facts = (
+        settings.model_dump_json(exclude={"card"}),
+        described,
+        digests,
+        source and source.fingerprint,
+    )
     fingerprint = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
     start = (
         None

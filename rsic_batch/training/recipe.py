@@ -49,6 +49,8 @@ class EncoderRecipe(Settings):
     augment: Augmentation = "turns"
     views: int = Field(1, ge=1)
     """Augmented copies of each image in a batch."""
+    early_size: int | None = Field(None, ge=32)
+    """Smaller, faster images for the first three quarters of the epochs."""
     frozen_share: float = Field(0.3, ge=0, lt=1)
     """The share of the backbone's layers, from its input, that is not trained."""
     outliers: float = Field(0.02, ge=0, lt=1)
@@ -76,8 +78,8 @@ class Recipe(Settings):
     """Validate on this seeded share of the train split, and leave the datasets' `val` unused."""
     class_names: dict[str, str] = {}
     """New names for the datasets' classes; classes given the same name merge."""
-    gallery: Literal["dataset", "written"] = "dataset"
-    """`written`: a first decoder writes the gallery's text, so the model holds no dataset's."""
+    writer: Schedule | None = None
+    """Train a first decoder to write the gallery's text, so that the model holds no dataset's."""
     unfamiliar_share: float = Field(0.01, ge=0, lt=1)
     """The share of held-out images, plain and augmented, that may come out unfamiliar."""
     card: str = ""

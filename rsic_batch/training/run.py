@@ -17,6 +17,7 @@ from rsic_batch.datasets.example import Example
 from rsic_batch.inference import networks
 from rsic_batch.inference.folder import CARD, DECODER, ENCODER, open_model, seal
 from rsic_batch.inference.info import ModelInfo
+from rsic_batch.models.decoder import Decoder
 from rsic_batch.models.encoder import Encoder
 from rsic_batch.models.hardware import Hardware
 from rsic_batch.models.spec import CaptionerSpec
@@ -33,6 +34,7 @@ from rsic_batch.training.images import Images
 from rsic_batch.training.job import Job
 from rsic_batch.training.linear import fit_heads
 from rsic_batch.training.loop import Trainer
+from rsic_batch.training.recipe import Schedule
 from rsic_batch.training.workspace import Workspace
 
 _MOST_ROWS_FOR_HEADS = 30_000
@@ -43,8 +45,8 @@ def run_job(job: Job, gpu: bool = True) -> None:
     run = _Run(job, Hardware.detect(gpu=gpu))
     run.fine_tune_encoder()
     run.build_gallery("features", run.recipe.captioner.views, run.maps)
-    if run.recipe.gallery == "written":
-        run.write_gallery_text()
+    if run.recipe.writer:
+        run.write_gallery_text(run.recipe.writer)
     run.train_captioner()
     if run.trains_encoder_twice:
         run.build_gallery("final-features", views=1, maps=())
@@ -65,6 +67,7 @@ class _Run:
         self.maps = () if self.trains_encoder_twice else maps_needed(job.recipe.captioner.model)
         self.encoder_changed = self.source is None
         self.train_examples = job.train
+        self.writer: Decoder | None = None
         torch.manual_seed(job.recipe.seed)
         if self.source:
             self.encoder = networks.load_encoder(self.source)
@@ -94,14 +97,14 @@ class _Run:
             networks.set_weights(self.encoder, heads.read_bytes())
         self.embeddings = self._embed(pooled)
 
-    def write_gallery_text(self) -> None:
+    def write_gallery_text(self, schedule: Schedule) -> None:
+        spec = replace(self.recipe.captioner.model, fusion="none")
+        task = self._fit_captioner("writer", spec, schedule)
+        self.writer = task.decoder
+
         def write() -> bytes:
-            task = self._fit_captioner(
-                "writer", replace(self.recipe.captioner.model, fusion="none")
-            )
-            rows = range(len(self.job.train))
             with torch.no_grad(), self.trainer.hardware.autocast():
-                written = task.write(self._material(), rows, _WRITTEN_MARGIN)
+                written = task.write(self._material(), range(len(self.job.train)), _WRITTEN_MARGIN)
             return json.dumps([list(captions) for captions in written]).encode()
 
         written = json.loads(self.workspace.once("written.json", write).read_bytes())
@@ -109,7 +112,8 @@ class _Run:
         self.train_examples = [replace(example, captions=tuple(texts)) for example, texts in pairs]
 
     def train_captioner(self) -> None:
-        self.task = self._fit_captioner("captioner", self.recipe.captioner.model)
+        recipe = self.recipe.captioner
+        self.task = self._fit_captioner("captioner", recipe.model, recipe.schedule)
 
     def publish(self) -> None:
         recipe = self.recipe
@@ -137,7 +141,7 @@ class _Run:
             team.say(f"validation, {decoder}: BLEU-4 {bleu:.3f}, CIDEr {cider:.2f}")
         self._clean_up()
 
-    def _fit_captioner(self, name: str, spec: CaptionerSpec) -> CaptionerTask:
+    def _fit_captioner(self, name: str, spec: CaptionerSpec, schedule: Schedule) -> CaptionerTask:
         recipe, hardware = self.recipe.captioner, self.trainer.hardware
         source = self.source if self.source and self.source.info.captioner == spec else None
         vocabulary = networks.load_vocabulary(spec, source.info.pieces if source else [])
@@ -146,15 +150,17 @@ class _Run:
         captioner = networks.new_captioner(spec, self.encoder, vocabulary, hardware)
         if source:
             captioner.decoder.grow_from(networks.read_weights((source.path / DECODER).read_bytes()))
+        elif self.writer:
+            captioner.decoder.grow_from(self.writer.state_dict())
         images = self._images(self.job.validation, "none")
         features = cache_views(self.trainer, "validation", self.encoder, images, 1, self.maps)
         retrieved = self._retrieve(self._embed(features.column("pooled")), [""])
         backbone = self.encoder.backbone.requires_grad_() if self.trains_encoder_twice else None
         validation = Material(images, features, retrieved)
         task = CaptionerTask(captioner, backbone, recipe, self._material(), validation)
-        if captioner.language and recipe.schedule.epochs:
+        if captioner.language and schedule.epochs:
             task.cache_language_states(self.workspace, "language")
-        self.trainer.fit(name, task, recipe.schedule)
+        self.trainer.fit(name, task, schedule)
         self.encoder_changed |= self.trains_encoder_twice
         self.encoder.cpu()
         return task

@@ -1,6 +1,6 @@
 """The workers of one training run. Without a process group, the team is this process alone."""
 
-import sys
+import logging
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.distributed.nn.functional import all_gather
 
 T = TypeVar("T")
+progress = logging.getLogger("rsic_batch.training")
 
 
 def size() -> int:
@@ -26,7 +27,7 @@ def leads() -> bool:
 
 def say(message: str) -> None:
     if leads():
-        print(message, file=sys.stderr, flush=True)
+        progress.info(message)
 
 
 def wait() -> None:

@@ -1,0 +1,90 @@
+"""The baselines' decoding. It shares the search and its stopping rule with the product.
+
+Like `rsic_batch.models`, it needs only torch, timm and transformers.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from transformers.cache_utils import DynamicCache, EncoderDecoderCache
+
+from rsic_batch.models.captioner import Captioner
+from rsic_batch.models.language.model import Prompt
+from rsic_batch.models.vocabulary import START
+
+
+class PlainBatch:
+    """Images and prompts, encoded once each."""
+
+    def __init__(self, captioner: Captioner, regions: Tensor, prompts: Sequence[Prompt]) -> None:
+        assert captioner.language
+        self.decoder, self.language = captioner.decoder, captioner.language
+        self.regions = regions
+        self.memory = self.decoder.attention.prepare(regions)
+        self.prompts = self.language.read(prompts)
+
+    def prompts_of(self, tiles: Tensor) -> dict[str, Tensor]:
+        return {name: rows[tiles] for name, rows in self.prompts.items()}
+
+    def score(self, tiles: Tensor, tokens: Tensor) -> Tensor:
+        """By teacher forcing, all positions at once."""
+        hidden, _ = self.decoder(self.regions[tiles], tokens[:, None, :-1])
+        states = self.language.run(tokens[:, :-1], **self.prompts_of(tiles))
+        chances = self.decoder.logits(hidden[:, 0], states).log_softmax(2)
+        return (chances.gather(2, tokens[:, 1:, None])[..., 0] * (tokens[:, 1:] != START)).sum(1)
+
+
+class Stock:
+    """A fixed block of tiles x beams with the transformers cache, as `generate` runs it."""
+
+    def __init__(self, batch: PlainBatch, width: int) -> None:
+        self._batch, self._width = batch, width
+        self.tiles = torch.arange(len(batch.regions), device=batch.regions.device)
+        self._places = self.tiles * width  # of the live beams in the block
+        self._state = batch.decoder.start(batch.memory, width)
+        self._prompts = batch.prompts_of(self.tiles.repeat_interleave(width))
+        self._cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
+
+    def step(self, tokens: Tensor) -> Tensor:
+        batch = self._batch
+        block = tokens.new_zeros(len(batch.regions), self._width)
+        block.view(-1)[self._places] = tokens
+        self._state, _ = batch.decoder.advance(batch.memory, self._state, block)
+        states = batch.language.run(block.view(-1, 1), self._cache, **self._prompts)[:, 0]
+        logits = batch.decoder.logits(self._state[0].flatten(0, 1), states)
+        return logits.log_softmax(1)[self._places]
+
+    def keep(self, rows: Tensor) -> None:
+        parents, self.tiles = self._places[rows], self.tiles[rows]
+        rank_in_tile = torch.arange(len(rows), device=rows.device)
+        rank_in_tile -= torch.searchsorted(self.tiles, self.tiles)
+        self._places = self.tiles * self._width + rank_in_tile
+        order = torch.arange(len(self._batch.regions) * self._width, device=rows.device)
+        order[self._places] = parents
+        hidden, cell = (part.flatten(0, 1)[order].view_as(part) for part in self._state)
+        self._state = hidden, cell
+        # A tile's beams all have the same cross-attention keys, so those need no reordering.
+        self._cache.self_attention_cache.reorder_cache(order)
+
+
+class Uncached:
+    """Live beams only, with the language model reading each whole prefix again at every step."""
+
+    def __init__(self, batch: PlainBatch, width: int) -> None:
+        self._batch = batch
+        self.tiles = torch.arange(len(batch.regions), device=batch.regions.device)
+        self._state = batch.decoder.start(batch.memory)
+        self._prefixes = self.tiles.new_empty(len(self.tiles), 0)
+
+    def step(self, tokens: Tensor) -> Tensor:
+        batch = self._batch
+        self._prefixes = torch.cat([self._prefixes, tokens[:, None]], 1)
+        memory = batch.memory.select(self.tiles)
+        self._state, _ = batch.decoder.advance(memory, self._state, tokens[:, None])
+        states = batch.language.run(self._prefixes, **batch.prompts_of(self.tiles))[:, -1]
+        return batch.decoder.logits(self._state[0][:, 0], states).log_softmax(1)
+
+    def keep(self, rows: Tensor) -> None:
+        self.tiles, self._prefixes = self.tiles[rows], self._prefixes[rows]
+        self._state = self._state[0][rows], self._state[1][rows]

@@ -1,0 +1,59 @@
+# The model in the package: `rsic train UCM RSICD --recipe starter`.
+# The datasets' captions state no licence, so a first decoder writes the gallery's.
+writer: {epochs: 14, batch_size: 64, learning_rate: 0.003}
+held_out: 0.04  # RSICD's `val` is a reported split.
+encoder:
+  augment: scenes
+  schedule: {epochs: 30, batch_size: 128, learning_rate: 0.0012}
+captioner:
+  model: {prompt_captions: 2, max_prompt_tokens: 40, dropout: 0.3}
+  augment: scenes
+  views: 2
+  schedule: {epochs: 3, batch_size: 16, learning_rate: 0.0012}
+class_names:
+  # UCM
+  agricultural: farmland
+  airplane: airport
+  baseballdiamond: baseball field
+  buildings: large buildings
+  chaparral: scrub
+  denseresidential: dense residential
+  golfcourse: golf course
+  mediumresidential: medium residential
+  mobilehomepark: mobile home park
+  parkinglot: parking lot
+  sparseresidential: sparse residential
+  storagetanks: storage tanks
+  tenniscourt: tennis court
+  # RSICD
+  Airport: airport
+  BareLand: bare land
+  BaseballField: baseball field
+  Beach: beach
+  Bridge: bridge
+  Center: large buildings
+  Church: church
+  Commercial: commercial
+  DenseResidential: dense residential
+  Desert: desert
+  Farmland: farmland
+  Forest: forest
+  Industrial: industrial
+  Meadow: meadow
+  MediumResidential: medium residential
+  Mountain: mountain
+  Park: park
+  Parking: parking lot
+  Playground: sports field
+  playfields: sports field
+  Pond: pond
+  Port: harbor
+  RailwayStation: railway station
+  Resort: resort
+  River: river
+  School: school
+  SparseResidential: sparse residential
+  Square: square
+  Stadium: stadium
+  StorageTanks: storage tanks
+  Viaduct: overpass

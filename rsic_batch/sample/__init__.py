@@ -1,0 +1,1 @@
+"""The drawn scene of `rsic demo`, and the picture of its captions."""

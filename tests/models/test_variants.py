@@ -1,0 +1,87 @@
+"""What must hold for every way of putting the parts together."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from rsic_batch.models.vocabulary import MARKS, START
+from tests.models.build import RETRIEVED, VARIANTS, build, teacher_forced
+
+
+@pytest.fixture(params=VARIANTS, ids="-".join)
+def variant(request):
+    return request.param
+
+
+@pytest.mark.parametrize("cache_bytes", [1, 1 << 20], ids=["evicting", "roomy"])
+@torch.no_grad()
+def test_cached_steps_equal_teacher_forcing_through_reorders(
+    variant, tiny_language_models, cache_bytes
+):
+    captioner, maps = build(variant, tiny_language_models, cache_bytes=cache_bytes, language_rows=4)
+    regions = captioner.decoder.neck(maps)
+    for batch in range(3):
+        prompts = captioner.prompts(RETRIEVED[batch:] + RETRIEVED[:batch])
+        decoding = captioner.look(regions, prompts).decoding()
+        tokens = torch.full((3, 1), START)
+        for _ in range(5):
+            tiles = decoding.tiles
+            expected = teacher_forced(
+                captioner, regions[tiles], [prompts[t] for t in tiles], tokens
+            )
+            assert_close(decoding.step(tokens[:, -1]), expected[:, -1], atol=1e-4, rtol=0)
+            rows = torch.randint(len(tokens), (9,))
+            decoding.keep(rows)
+            tokens = torch.cat([tokens[rows], torch.randint(MARKS, MARKS + 3, (9, 1))], 1)
+    if captioner.shared:
+        assert captioner.shared.computed < captioner.shared.requested
+
+
+@torch.no_grad()
+def test_a_batch_and_its_padding_change_nothing(variant, tiny_language_models):
+    captioner, maps = build(variant, tiny_language_models)
+    regions, prompts = captioner.decoder.neck(maps), captioner.prompts(RETRIEVED)
+    batch = captioner.look(regions, prompts)
+    together = batch.write(3, margin=5)
+    for found, scored in zip(together, batch.score([list(f) for f in together]), strict=True):
+        assert scored == pytest.approx(found, abs=1e-4)
+    for image, found in enumerate(together):
+        captioner.forget()
+        own = captioner.decoder.neck(type(maps)(*(m[image : image + 1] for m in maps)))
+        (alone,) = captioner.look(own, prompts[image : image + 1]).write(3, margin=5)
+        assert list(alone) == list(found)
+        assert alone == pytest.approx(found, abs=1e-4)
+
+
+def test_it_learns_to_follow_the_image_and_the_retrieved_text(variant, tiny_language_models):
+    captioner, maps = build(variant, tiny_language_models)
+    decoder = captioner.decoder
+    images, wanted = [0, 1], ["calm blue water", "bare yellow sand"]
+    retrieved = [RETRIEVED[0]] * 2
+    if captioner.language and captioner.language.prompted:
+        images, wanted = [*images, 0], [*wanted, "a dense green forest"]
+        retrieved.append(RETRIEVED[1])
+    prompts, tokens = captioner.prompts(retrieved), captioner.vocabulary.encode(wanted, 8)
+    optimizer = torch.optim.Adam(decoder.parameters(), 0.01)
+    for _ in range(300):
+        chances = teacher_forced(captioner, decoder.neck(maps)[images], prompts, tokens[:, :-1])
+        loss = torch.nn.functional.nll_loss(
+            chances.transpose(1, 2), tokens[:, 1:], ignore_index=START
+        )
+        if loss < 0.03:
+            break
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    with torch.no_grad():
+        found = captioner.look(decoder.neck(maps)[images], prompts).write(3)
+    assert [next(iter(each)) for each in found] == wanted
+
+
+@torch.no_grad()
+def test_attention_can_be_laid_over_the_image(variant, tiny_language_models):
+    captioner, maps = build(variant, tiny_language_models)
+    one = type(maps)(*(m[:1] for m in maps))
+    neck = captioner.decoder.neck
+    weights = torch.rand(2, neck(one).shape[1]).softmax(1)
+    assert_close(neck.locate(one, weights).sum((1, 2)), torch.ones(2), atol=1e-3, rtol=0)

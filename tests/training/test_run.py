@@ -1,0 +1,111 @@
+import csv
+
+import numpy as np
+import pytest
+from PIL import Image
+from safetensors.torch import load_file
+
+import rsic_batch
+from rsic_batch.errors import InputError
+from rsic_batch.inference.engine import CaptionEngine
+from rsic_batch.inference.folder import DECODER, ENCODER, open_model
+from rsic_batch.retrieval.gallery import Gallery
+from rsic_batch.training import loop
+from rsic_batch.training.frozen import nearest_others
+from tests.tiny import GROUNDS, paint, recipe, train_here, write_dataset
+
+RED = (200, 40, 40)
+
+
+def caption_colours(model, colours):
+    rng = np.random.default_rng(9)
+    return CaptionEngine(open_model(model))(np.stack([paint(colour, rng) for colour in colours]))
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(
+    tiny_dataset, tiny_language_models, tmp_path, monkeypatch
+):
+    settings = recipe(tiny_language_models["t5"], epochs=2)
+    whole = train_here(tiny_dataset, tmp_path / "whole", settings)
+    run_epoch, epochs = loop.Trainer._epoch, []
+
+    def die_twice(trainer, name, *arguments):
+        epochs.append(name)
+        if len(epochs) in (2, 6):
+            raise KeyboardInterrupt
+        return run_epoch(trainer, name, *arguments)
+
+    monkeypatch.setattr(loop.Trainer, "_epoch", die_twice)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            train_here(tiny_dataset, tmp_path / "broken", settings)
+    resumed = train_here(tiny_dataset, tmp_path / "broken", settings)
+    assert epochs == ["encoder"] * 3 + ["captioner"] * 5
+    assert open_model(resumed).info.checksums == open_model(whole).info.checksums
+
+
+def test_frozen_layers_and_their_statistics_stay(tiny_dataset, tiny_model, tmp_path):
+    once = {"schedule": {"epochs": 1}}
+    settings = {"encoder": once | {"frozen_share": 0.5}, "captioner": once}
+    tuned = train_here(tiny_dataset, tmp_path / "m", settings, tiny_model)
+    before, after = load_file(tiny_model / ENCODER), load_file(tuned / ENCODER)
+    for name in ("conv_stem.weight", "bn1.running_mean", "bn1.weight"):
+        assert after[f"backbone.network.{name}"].equal(before[f"backbone.network.{name}"])
+    for name in ("conv_head.weight", "bn2.running_mean"):
+        assert not after[f"backbone.network.{name}"].equal(before[f"backbone.network.{name}"])
+
+
+def test_fine_tuning_keeps_the_encoder_and_the_old_examples(tiny_model, tmp_path):
+    dataset = write_dataset(tmp_path / "more", {"brick": (RED, ["dense yellow cars"])})
+    tuned = train_here(dataset, tmp_path / "m", None, tiny_model)
+    old, new = open_model(tiny_model), open_model(tuned)
+    assert new.info.checksums[ENCODER] == old.info.checksums[ENCODER]
+    assert new.info.checksums[DECODER] != old.info.checksums[DECODER]
+    found = caption_colours(tuned, [RED, GROUNDS["water"][0]])
+    assert found.scene_class == ["brick", "water"]
+    assert found.caption[0] == "dense yellow cars"
+    assert "water" in found.caption[1]
+
+
+def test_added_examples_bring_words_that_the_decoder_never_saw(tiny_model, tmp_path):
+    rng = np.random.default_rng(1)
+    with (tmp_path / "roofs.csv").open("w", newline="") as file:
+        rows = csv.writer(file)
+        rows.writerow(["image", "caption", "class"])
+        for index in range(10):
+            Image.fromarray(paint(RED, rng)).save(tmp_path / f"{index}.png")
+            rows.writerow([f"{index}.png", "Terracotta rooftops.", "roofs"])
+    taught = rsic_batch.add_to_gallery(tmp_path / "roofs.csv", tmp_path / "m", tiny_model)
+    colours = [RED, *(colour for colour, _ in GROUNDS.values())]
+    before, after = caption_colours(tiny_model, colours), caption_colours(taught, colours)
+    assert (after.caption[0], after.scene_class[0]) == ("terracotta rooftops", "roofs")
+    assert after.caption[1:] == before.caption[1:]
+    assert "terracotta" in open_model(taught).info.words
+
+
+def test_one_caption_an_image_and_no_classes_is_enough(tiny_dataset, tiny_recipe, tmp_path):
+    with (tmp_path / "plain.csv").open("w", newline="") as file:
+        images = sorted((tiny_dataset / "imgs").iterdir())
+        rows = [(image, GROUNDS[image.name.split("_")[0]][1][0]) for image in images]
+        csv.writer(file).writerows([("image", "caption"), *rows])
+    model = train_here(tmp_path / "plain.csv", tmp_path / "m", tiny_recipe)
+    found = caption_colours(model, [colour for colour, _ in GROUNDS.values()])
+    assert found.caption == [captions[0] for _, captions in GROUNDS.values()]
+    assert found.scene_class == [None] * 4
+
+
+def test_a_training_image_retrieves_neither_itself_nor_its_copies():
+    embeddings = np.float16([[1, 0], [1, 0], [0.8, 0.6], [0, 1]])
+    digests = ["a", "a", "b", "c"]
+    gallery = Gallery(embeddings, list("wxyz"), digests, [None] * 4, [["x"]] * 4, ["dataset"] * 4)
+    assert nearest_others(gallery, embeddings, digests) == [2, 2, 0, 2]
+
+
+def test_nothing_is_overwritten_unasked(tiny_dataset, tiny_recipe, tiny_model, tmp_path):
+    (tmp_path / "README.md").write_text("mine")
+    with pytest.raises(InputError, match="is not a model"):
+        rsic_batch.train(tiny_dataset, tmp_path, recipe=tiny_recipe, overwrite=True)
+    with pytest.raises(InputError, match="holds another model"):
+        rsic_batch.train(tiny_dataset, tiny_model, recipe={"extends": tiny_recipe, "seed": 1})
+    # The same recipe and data are already done, so no Ray starts.
+    assert rsic_batch.train(tiny_dataset, tiny_model, recipe=tiny_recipe) == str(tiny_model)
