@@ -24,7 +24,6 @@ from rsic_batch.storage import Location
 @contextmanager
 def ray_runner(address: str | None, inputs: Iterable[str], layer: Location) -> Iterator[Runner]:
     """Connect, and refuse a cluster that cannot do the job before the layer is touched."""
-    # Workers' output stays in Ray's log files, so that standard output holds only the result.
     with connect(address, log_to_driver=False):
         require_shared(inputs, layer)
         cluster_layout()

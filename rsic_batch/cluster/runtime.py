@@ -2,8 +2,9 @@
 
 import logging
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 from unittest import mock
 
@@ -35,14 +36,16 @@ def connect(address: str | None = None, **options: Any) -> Iterator[None]:
         return
     options = {"logging_level": logging.ERROR, **options}
     address = address or ("auto" if in_ray_job() else "local")
-    try:
-        if address == "local":
-            _start_private_cluster(options)
-        else:
-            _join(address, options)
-        yield
-    finally:
-        ray.shutdown()
+    # Ray reports a dead worker on standard output, which is for results alone.
+    with redirect_stdout(sys.stderr):
+        try:
+            if address == "local":
+                _start_private_cluster(options)
+            else:
+                _join(address, options)
+            yield
+        finally:
+            ray.shutdown()
 
 
 def _start_private_cluster(options: dict[str, Any]) -> None:

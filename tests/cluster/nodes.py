@@ -1,4 +1,4 @@
-"""Real Ray nodes, started as `ray start` starts them, on loopback and with no outside request."""
+"""Real Ray nodes, on loopback and with no outside request."""
 
 import os
 import secrets
@@ -29,30 +29,23 @@ class Cluster:
     head: subprocess.Popen | None = None
 
     @contextmanager
-    def node(self, *options, wrapper=()):
-        """Gives the process that leads the node's session."""
-        agents = "dashboard-agent-listen", "dashboard-agent-grpc", "metrics-export"
-        ports = [f"--{name}-port={port}" for name, port in zip(agents, free_ports(3), strict=True)]
-        command = [*wrapper, BIN / "ray", "start", "--block", *ports, *options]
-        command += ["--min-worker-port=0", "--max-worker-port=0", "--disable-usage-stats"]
-        command += [f"--object-store-memory={_OBJECT_STORE_BYTES}"]
+    def node(self, command, ready):
+        """Gives the process that leads the node's session, once it has printed `ready`."""
         log = self.home / f"{secrets.token_hex(4)}.log"
         with log.open("w") as out:
             process = subprocess.Popen(
                 command, env=os.environ | self.env, stdout=out, stderr=out, start_new_session=True
             )
         try:
-            wait_for(lambda: "--block" in log.read_text() or process.poll() is not None)
+            wait_for(lambda: ready in log.read_text() or process.poll() is not None)
             assert process.poll() is None, log.read_text()
             yield process
         finally:
-            process.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(20)
             kill_session(process)
 
-    def worker(self, *options, wrapper=()):
-        return self.node(f"--address={self.address}", *options, wrapper=wrapper)
+    def worker(self, cpus, gpus=0, wrapper=()):
+        script = [sys.executable, Path(__file__).with_name("worker_node.py"), self.address]
+        return self.node([*wrapper, *script, str(cpus), str(gpus)], ready="joined")
 
     def submit(self, *entrypoint, options=()):
         command = [BIN / "ray", "job", "submit", "--address", self.jobs_url, "--working-dir", "."]
@@ -68,7 +61,7 @@ class Cluster:
 
 
 @contextmanager
-def start_cluster(*head_options):
+def start_cluster():
     with ExitStack() as stack:
         # A short path, because Ray makes Unix sockets in it.
         home = Path(stack.enter_context(TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True)))
@@ -89,14 +82,17 @@ def start_cluster(*head_options):
             "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{sink.getsockname()[1]}/",
             "RAY_health_check_period_ms": "500",  # A killed node is noticed sooner.
             # A busy machine must not look like a broken one.
-            "RAY_raylet_start_wait_time_s": "300",
             "RAY_agent_register_timeout_ms": "300000",
             "RAY_worker_register_timeout_seconds": "300",
         }
-        gcs, jobs, client = free_ports(3)
-        cluster = Cluster(home, env, f"127.0.0.1:{gcs}", f"http://127.0.0.1:{jobs}")
-        ports = f"--port={gcs}", f"--dashboard-port={jobs}", f"--ray-client-server-port={client}"
-        cluster.head = stack.enter_context(cluster.node("--head", *ports, *head_options))
+        names = ("", "dashboard-", "dashboard-agent-listen-", "ray-client-server-")
+        ports = free_ports(len(names))
+        cluster = Cluster(home, env, f"127.0.0.1:{ports[0]}", f"http://127.0.0.1:{ports[1]}")
+        command = [BIN / "ray", "start", "--head", "--block", "--num-cpus=2", "--num-gpus=0"]
+        command += [f"--{name}port={port}" for name, port in zip(names, ports, strict=True)]
+        command += ["--min-worker-port=0", "--max-worker-port=0"]
+        command += [f"--object-store-memory={_OBJECT_STORE_BYTES}"]
+        cluster.head = stack.enter_context(cluster.node(command, ready="--block"))
         yield cluster
 
 

@@ -29,7 +29,7 @@ from tests.pipeline.rig import (
 
 @pytest.fixture(scope="module")
 def cluster():
-    with start_cluster("--num-cpus=2", "--num-gpus=0") as cluster:
+    with start_cluster() as cluster:
         yield cluster
 
 
@@ -133,7 +133,7 @@ def test_the_pool_grows_onto_a_new_node_and_outlives_it(cluster, on_ray, model, 
     arguments = scene(tmp_path / "a.tif", 64, 64), "-o", layer, "--model", model
     with on_ray(*arguments, RIG_HOLD=tmp_path) as driver:
         held_process(tmp_path)
-        with cluster.worker("--num-cpus=2", "--num-gpus=0") as node:
+        with cluster.worker(cpus=2) as node:
             wait_for(lambda: any((tmp_path / f"{p.pid}.pid").exists() for p in session_of(node)))
             kill_session(node)
         (tmp_path / "go").touch()
@@ -147,7 +147,7 @@ def test_ctrl_c_on_a_node_with_a_gpu(cluster, on_ray, in_process, model, tmp_pat
     layer = tmp_path / "layer"
     arguments = scene(tmp_path / "a.tif", 48, 48), "-o", layer, "--model", model
     with (
-        cluster.worker("--num-cpus=0", "--num-gpus=1") as node,
+        cluster.worker(cpus=0, gpus=1) as node,
         on_ray(*arguments, RIG_HOLD=tmp_path) as driver,
     ):
         assert held_process(tmp_path) in {process.pid for process in session_of(node)}
@@ -164,7 +164,7 @@ def test_a_path_that_a_node_cannot_see_is_refused(cluster, on_ray, model, tmp_pa
     hidden, shared = scene(private / "a.tif", 1, 1), scene(tmp_path / "a.tif", 1, 1)
     own_disk = private_mounts(f'mount -t tmpfs disk {private} && exec "$@"')
     cases = (hidden, tmp_path / "layer", hidden), (shared, private / "layer", private / "layer")
-    with cluster.worker("--num-cpus=1", "--num-gpus=0", wrapper=own_disk):
+    with cluster.worker(cpus=1, wrapper=own_disk):
         for source, layer, unseen in cases:
             with on_ray(source, "-o", layer, "--model", model) as driver:
                 result = finish(driver)
