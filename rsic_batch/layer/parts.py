@@ -16,6 +16,7 @@ from rsic_batch.storage import Location
 EMBEDDINGS = "_embeddings"
 PLACEHOLDER = "empty.parquet"
 _CHECKSUM_KEY = b"rsic:embeddings_crc32"
+_REPEATED_TEXT = ["scene", "caption", "scene_class", "neighbour_id", "neighbour_caption"]
 
 
 def part_name(scene_id: str, unit: int) -> str:
@@ -94,8 +95,15 @@ def _checksum(data: bytes) -> bytes:
 def _parquet(table: pa.Table) -> bytes:
     stream = io.BytesIO()
     with pq.ParquetWriter(
-        stream, table.schema, compression="zstd", write_page_checksum=True
+        stream,
+        table.schema,
+        compression="zstd",
+        write_page_checksum=True,
+        # These two halve the size of a small scene's part, and the time to write it.
+        use_dictionary=_REPEATED_TEXT,
+        store_schema=False,
     ) as file:
+        file.add_key_value_metadata(table.schema.metadata)
         if len(table):  # Validators reject an empty row group, which has no statistics.
             file.write_table(table)
     return stream.getvalue()

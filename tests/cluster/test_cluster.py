@@ -89,7 +89,8 @@ def test_a_relative_output_in_a_job_is_refused(cluster, tmp_path):
 
 def test_killed_tiler_captioner_and_shard_actors(cluster, on_ray, in_process, model, tmp_path):
     arguments = scene(tmp_path / "a.tif", 64, 64), "--model", model
-    with on_ray(*arguments, "-o", tmp_path / "ray", "--shards", 2, RIG_HOLD=tmp_path) as driver:
+    rig = {"RIG_HOLD": tmp_path, "RIG_WAVE": 12}  # The last 4 batches make a second wave.
+    with on_ray(*arguments, "-o", tmp_path / "ray", "--shards", 2, **rig) as driver:
         victims = [held_process(tmp_path)]
         titles = {process.pid: process.cmdline()[0] for process in session_of(cluster.head)}
         victims.append(next(pid for pid, title in titles.items() if "ShardActor" in title))

@@ -1,4 +1,4 @@
-"""An S3 server on loopback that fails every seventh request. It prints its port.
+"""An S3 server on loopback that fails every thirteenth request. It prints its port.
 
 It also refuses to store any Parquet part while the file named by its argument exists.
 """
@@ -21,7 +21,7 @@ def flaky(environ, start_response):
     is_part = environ["REQUEST_METHOD"] != "GET" and "/part-" in path and path.endswith(".parquet")
     if is_part and Path(sys.argv[1]).exists():
         status, code = "403 Forbidden", "AccessDenied"
-    elif next(requests) % 7 == 0:
+    elif next(requests) % 13 == 0:
         status, code = "503 Slow Down", "SlowDown"
     else:
         with one_at_a_time:

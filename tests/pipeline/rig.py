@@ -2,7 +2,7 @@
 
 RIG_HOLD names a folder: after its first batch, an engine writes its process id there and waits
 until a file called `go` appears. With RIG_POISON set, a tile whose first red is POISON kills
-the process.
+the process. RIG_WAVE is the number of batches in a wave on Ray.
 """
 
 import json
@@ -119,6 +119,10 @@ def finish(process):
 def run():
     # A shell that runs tests in the background would have them ignore Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if "RIG_WAVE" in os.environ:
+        mock.patch(
+            "rsic_batch.cluster.layout.Layout.wave_batches", int(os.environ["RIG_WAVE"])
+        ).start()
     with engine_replaced(RiggedLoader(os.environ.get("RIG_HOLD"), "RIG_POISON" in os.environ)):
         main()
 
