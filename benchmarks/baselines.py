@@ -28,7 +28,10 @@ from rsic_batch.inference.networks import load_captioner, load_encoder
 from rsic_batch.models.beam_search import beam_search
 from rsic_batch.models.hardware import Hardware
 
-KINDS = {"stock": (32, Stock), "per-tile": (1, Uncached)}
+KINDS: dict[str, tuple[int, type[Stock | Uncached]]] = {
+    "stock": (32, Stock),
+    "per-tile": (1, Uncached),
+}
 
 
 class Baseline:

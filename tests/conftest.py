@@ -58,3 +58,13 @@ def tiny_model(tmp_path_factory, tiny_dataset, tiny_recipe):
     from tests.tiny import train_here
 
     return train_here(tiny_dataset, tmp_path_factory.mktemp("model") / "tiny", tiny_recipe)
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The folder that `rsic demo` makes. It needs the starter's language model."""
+    import rsic_batch
+
+    folder = tmp_path_factory.mktemp("demo")
+    rsic_batch.demo(folder)
+    return folder

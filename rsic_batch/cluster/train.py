@@ -16,6 +16,8 @@ from ray.train.torch import TorchTrainer
 from ray.util.queue import Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from rsic_batch.cluster.layout import GPUS_ON_DEMAND
+from rsic_batch.cluster.rendezvous import torch_config
 from rsic_batch.cluster.visibility import require_shared
 from rsic_batch.errors import InputError, RsicError
 from rsic_batch.training.job import Job
@@ -33,6 +35,7 @@ def train_on_ray(job: Job, workers: int, address: str | None, inputs: list[str])
             _work,
             train_loop_config={"job": ray.put(job), "messages": messages},
             scaling_config=_scaling(workers),
+            torch_config=torch_config(),
             run_config=train.RunConfig(
                 name=name,
                 storage_path=storage.path,
@@ -63,12 +66,12 @@ def _relay_to_stderr() -> Iterator[Queue]:
 def _scaling(workers: int) -> train.ScalingConfig:
     resources = ray.cluster_resources()
     gpus, cpus = int(resources.get("GPU", 0)), int(resources.get("CPU", 0))
-    # With one node, nothing will join to meet a larger demand, and Ray would wait for ever.
-    if len(ray.nodes()) == 1 and cpus and workers > (gpus or cpus):
+    on_demand = GPUS_ON_DEMAND in resources
+    # Where no node will join to meet a larger demand, Ray would wait for ever.
+    if not on_demand and workers > (gpus or cpus):
         units = f"{gpus} GPUs" if gpus else f"{cpus} CPUs"
         raise InputError(f"--workers {workers} needs more than this Ray's {units}. Ask for fewer.")
-    # A head with no CPUs of its own is an autoscaling cluster's, whose workers bring the GPUs.
-    return train.ScalingConfig(num_workers=workers, use_gpu=gpus > 0 or not cpus)
+    return train.ScalingConfig(num_workers=workers, use_gpu=gpus > 0 or on_demand)
 
 
 def _work(config: dict[str, Any]) -> None:

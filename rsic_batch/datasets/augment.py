@@ -44,7 +44,9 @@ def augment(
             (0.12, _cut_edge),
         ],
     }
-    image = _to_float(tile.flip(0) if rng.random() < 0.5 else tile).rot90(rng.integers(4), (1, 2))
+    image = _to_float(tile.flip(0) if rng.random() < 0.5 else tile).rot90(
+        int(rng.integers(4)), (1, 2)
+    )
     for chance, change in chances[kind]:
         if rng.random() < chance:
             image = change(image, rng).clamp(0, 1)

@@ -50,7 +50,9 @@ class Ballot:
     def shortlist(self, selection: Selection) -> list[int]:
         """The retrieved captions with most support, best first."""
         # Rounded, so that captions which tie are ordered by rank and not by float noise.
-        support = np.where(self.votes.any(0), self.support(selection).round(5), -1)
+        support = np.where(
+            self._weights(selection) @ self.votes > 0, self.support(selection).round(5), -1
+        )
         best = np.argsort(-support, kind="stable")[: selection.shortlist]
         return [int(index) for index in best if support[index] >= 0]
 
@@ -62,7 +64,8 @@ class Ballot:
         if decoder == "beam":
             return 0
         shortlist = self.shortlist(selection)
-        if decoder == "retrieval":
+        # The decoder never saw what a user added, so it has no say among those examples.
+        if decoder == "retrieval" or self.by_user[0]:
             return shortlist[0]
         candidates = sorted({*range(self.written), *shortlist})
         texts = [self.texts[index] for index in candidates]
@@ -70,12 +73,15 @@ class Ballot:
         belief = np.exp(scores - scores.max())
         own_support = self.agreement[np.ix_(candidates, candidates)] @ (belief / belief.sum())
         per_word = np.exp(scores / [text.count(" ") + 2 for text in texts])
-        # The decoder never saw what users added, so it yields as those examples come to dominate.
-        trust = max(0.0, 1 - 2 * float(self._weights(selection) @ self.by_user))
-        share = trust * selection.decoder_share
+        share = selection.decoder_share
         total = (1 - share) * self.support(selection)[candidates] + share * own_support
-        return candidates[int((total + trust * selection.fluency * per_word).round(5).argmax())]
+        return candidates[int((total + selection.fluency * per_word).round(5).argmax())]
 
     def _weights(self, selection: Selection) -> Floats:
+        """If the nearest example is one that a user added, only such examples vote; else none do.
+
+        Mixed, a few examples with one caption would outvote the varied captions of many.
+        """
         weights = np.exp(selection.sharpness * (self.similarities - self.similarities[0]))
+        weights *= self.by_user == self.by_user[0]
         return np.asarray(weights / weights.sum())

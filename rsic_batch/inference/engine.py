@@ -1,6 +1,7 @@
 """Tiles in, captions out: encode, search the gallery, decode, vote."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import get_args
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from rsic_batch.choices import Decoder, Precision
 from rsic_batch.inference.ballot import Ballot
 from rsic_batch.inference.captions import Captions
+from rsic_batch.inference.cpu_runtime import OnnxBackbone
 from rsic_batch.inference.folder import ModelFolder
 from rsic_batch.inference.judge import Evidence, Judge
 from rsic_batch.inference.networks import load_captioner, load_encoder
@@ -21,6 +23,7 @@ from rsic_batch.models.vocabulary import UNKNOWN
 from rsic_batch.retrieval.shards import VectorIndex
 
 Tiles = NDArray[np.uint8]  # [N, size, size, 3], N > 0
+_ONNX_BATCH = 64
 
 
 class CaptionEngine:
@@ -39,6 +42,9 @@ class CaptionEngine:
         self._model = model
         self._networks = load_encoder(model)
         self.encoder = FastEncoder(self._networks, self.hardware)
+        if (self.hardware.device.type, self.hardware.dtype) == ("cpu", torch.float32):
+            self.encoder.backbone = OnnxBackbone(model, self._networks.backbone)
+            self.encoder.hardware = replace(self.hardware, encoder_batch=_ONNX_BATCH)
         if decoder != "retrieval":
             self.captioner  # noqa: B018  (a missing language model should fail before any work)
 

@@ -16,15 +16,15 @@ class Settings(BaseModel):
 class Selection(Settings):
     """How the `fusion` and `retrieval` decoders choose among candidate captions."""
 
-    beam_width: int = Field(5, ge=1)
-    margin: float = Field(2.0, ge=0)
+    beam_width: int = Field(default=5, ge=1)
+    margin: float = Field(default=2.0, ge=0)
     """A hypothesis further than this below the best, in log-probability, is no candidate."""
-    neighbours: int = Field(24, ge=1)
-    shortlist: int = Field(2, ge=1)
+    neighbours: int = Field(default=24, ge=1)
+    shortlist: int = Field(default=2, ge=1)
     """How many retrieved captions, best by consensus, stand beside the hypotheses."""
     sharpness: float = 12.0
     """Neighbours vote with weights softmax(sharpness x similarity)."""
-    decoder_share: float = Field(0.3, ge=0, le=1)
+    decoder_share: float = Field(default=0.3, ge=0, le=1)
     """The decoder's share of the vote."""
     fluency: float = 0.0
     """Weight of a candidate's own mean probability per word."""
@@ -52,6 +52,8 @@ class ModelInfo(Settings):
     """Every word in the training captions and the gallery."""
     pieces: list[int]
     """The decoder's vocabulary, as the language model's token ids."""
+    language_signature: str = ""
+    """Tells the language model that the decoder was trained with from any other."""
     selection: Selection = Selection()
     calibration: Calibration = Calibration()
     trained_from: str = ""

@@ -75,7 +75,7 @@ class Judge:
         winners = [ballot.winner(decoder, self.info.selection) for ballot in ballots]
         bias, *weights = calibration.confidence
         odds = bias + (self.signs(evidence, ballots, winners) * weights).sum(1)
-        similarity, nearest = (column[:, 0] for column in evidence.neighbours)
+        similarity, nearest = evidence.neighbours.similarities[:, 0], evidence.neighbours.ids[:, 0]
         chosen = list(zip(ballots, winners, strict=True))
         return Captions(
             caption=[ballot.texts[winner] for ballot, winner in chosen],

@@ -48,6 +48,12 @@ def load_encoder(model: ModelFolder) -> Encoder:
 def load_captioner(model: ModelFolder, encoder: Encoder, hardware: Hardware) -> Captioner:
     spec = model.info.captioner
     captioner = new_captioner(spec, encoder, load_vocabulary(spec, model.info.pieces), hardware)
+    if captioner.language and captioner.language.signature != model.info.language_signature:
+        raise InputError(
+            f"The language model in {captioner.language.network.name_or_path} is not the "
+            f"{spec.language_model} that {model.info.name} was trained with, so its captions would "
+            f"be wrong. Set {LANGUAGE_MODEL_VARIABLE} to a folder that holds that one."
+        )
     set_weights(captioner.decoder, (model.path / DECODER).read_bytes())
     captioner.decoder.to(hardware.device, hardware.dtype).eval()
     return captioner

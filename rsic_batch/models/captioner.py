@@ -32,9 +32,8 @@ class Captioner:
     def forget(self) -> None:
         """Start with an empty language-model cache."""
         budget, rows = self.hardware.cache_bytes, self.hardware.language_rows
-        self.shared = self.language and SharedStates(
-            self.language, self.spec.max_prompt_tokens, budget, rows
-        )
+        language, limit = self.language, self.spec.max_prompt_tokens
+        self.shared = SharedStates(language, limit, budget, rows) if language else None
 
     def prompts(self, captions: Sequence[Sequence[str]]) -> list[Prompt]:
         """One prompt for each retrieved example's captions."""

@@ -25,10 +25,11 @@ class FastEncoder:
         fold_batch_norms(encoder.backbone)
         encoder.to(hardware.device)
         encoder.backbone.network.to(dtype=hardware.dtype, memory_format=torch.channels_last)
+        self.backbone: Callable[[Tensor], Maps] = encoder.backbone
 
     def maps(self, tiles: Tensor) -> Maps:
         """uint8 goes to the device, a quarter of the bytes of float32."""
-        return self._encoder.backbone(tiles.to(self.hardware.device))
+        return self.backbone(tiles.to(self.hardware.device))
 
     def see(self, tiles: Tensor, neck: Callable[[Maps], Tensor] | None = None) -> Sight:
         pooled, regions = [], []

@@ -47,7 +47,7 @@ class Shard:
     def __init__(self, vectors: Vectors, first_id: int = 0) -> None:
         self._vectors = vectors
         self._first_id = first_id
-        self._index = faiss.IndexFlatIP(vectors.shape[1])
+        self._index: faiss.Index = faiss.IndexFlatIP(vectors.shape[1])
         self._largest_k = len(vectors)
         if faiss.get_num_gpus():
             self._index = faiss.index_cpu_to_all_gpus(self._index, ngpu=1)

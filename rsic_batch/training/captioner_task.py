@@ -1,5 +1,6 @@
 """Train the decoder by teacher forcing, on cached maps unless the encoder trains too."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import torch
@@ -45,11 +46,11 @@ class CaptionerTask(Task):
         together = recipe.captions_together
         captions = [example.captions for example in train.images.examples]
         self._groups = [
-            (image, captions[image][first : first + together])
+            (image, Counter(captions[image][first : first + together]))
             for image in train.images.balanced()
             for first in range(0, len(captions[image]), together)
         ]
-        self.items = len(self._groups)
+        self.sizes = [(len(texts), max(map(len, texts))) for _, texts in self._groups]
 
     def cache_language_states(self, workspace: Workspace, name: str) -> None:
         examples = self._train.images.examples
@@ -77,8 +78,12 @@ class CaptionerTask(Task):
         encoded = self.captioner.vocabulary.encode([text for _, _, text in places], limit)
         shape = len(groups), max(len(texts) for _, texts in groups)
         tokens = torch.full((*shape, encoded.shape[1]), START)
-        tokens[[b for b, _, _ in places], [k for _, k, _ in places]] = encoded
-        batch = self._pictures(self._train, rows) | {"tokens": tokens}
+        # A caption that an image repeats is run once, and counted as often as it stands.
+        repeats = torch.zeros(*shape, 1)
+        where = [b for b, _, _ in places], [k for _, k, _ in places]
+        tokens[where] = encoded
+        repeats[where] = torch.tensor([[float(groups[b][1][text])] for b, _, text in places])
+        batch = self._pictures(self._train, rows) | {"tokens": tokens, "repeats": repeats}
         if self._states and self.captioner.language:
             steps = encoded.shape[1] - 1
             batch["states"] = torch.zeros(*shape, steps, self.captioner.language.size).half()
@@ -89,18 +94,17 @@ class CaptionerTask(Task):
 
     def forward(self, batch: Batch) -> Tensor:
         previous, wanted = batch["tokens"][..., :-1], batch["tokens"][..., 1:]
-        real = wanted != START
+        real, repeats = wanted != START, batch["repeats"]
         hidden, attention = self.decoder(self._regions(batch), previous)
         states = batch["states"][real].float() if "states" in batch else None
-        total = cross_entropy(
-            self.decoder.logits(hidden[real], states), wanted[real], reduction="sum"
+        logits = self.decoder.logits(hidden[real], states)
+        loss = _team_mean(
+            cross_entropy(logits, wanted[real], reduction="none"), (real * repeats)[real]
         )
-        # Counted over all workers, so that their mean gradient is that of one large batch.
-        loss = total / team.mean(real.sum())
         if self.decoder.spec.attention == "soft":
             # Xu et al.'s doubly stochastic penalty: each region should get one word's attention.
             misses = (1 - (attention * real[..., None]).sum(2)).square().mean(2)
-            loss = loss + misses[real[..., 0]].sum() / team.mean(real[..., 0].sum())
+            loss = loss + _team_mean(misses, repeats[..., 0])
         return loss
 
     def validate(self) -> Validation:
@@ -138,3 +142,8 @@ class CaptionerTask(Task):
             return self.decoder.neck(self.backbone(batch["tiles"]))
         coarse = batch["coarse"].float()
         return self.decoder.neck(Maps(batch.get("fine", coarse).float(), coarse))
+
+
+def _team_mean(losses: Tensor, weights: Tensor) -> Tensor:
+    """Weighed over all workers, so that their mean gradient is that of one large batch."""
+    return (losses * weights).sum() / team.mean(weights.sum())

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from math import inf, log
 
 import torch
@@ -45,9 +46,9 @@ class EncoderTask(Task):
         hardware: Hardware,
     ) -> None:
         super().__init__()
-        self.backbone = backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.backbone = backbone.to(memory_format=torch.channels_last)
         self._epoch_images = images.balanced()
-        self.items = len(self._epoch_images)
+        self.sizes = [()] * len(self._epoch_images)
         self._recipe, self._images, self._validation = recipe, images, validation
         self._hardware = hardware
         self._frozen = backbone.early_layers(recipe.frozen_share)
@@ -57,7 +58,9 @@ class EncoderTask(Task):
         self._classes = {name: index for index, name in enumerate(classes)}
         counts = count_images_by_phrase((e.captions for e in images.examples), orders=2)
         common = sorted(counts, key=lambda phrase: (-counts[phrase], phrase))[:_PHRASES]
-        self._phrases = {p: (i, log((self.items + 1) / counts[p])) for i, p in enumerate(common)}
+        self._phrases = {
+            p: (i, log((len(self.sizes) + 1) / counts[p])) for i, p in enumerate(common)
+        }
         width = backbone.coarse_size
         self.project = nn.Sequential(
             nn.Linear(width, width), nn.ReLU(), nn.Linear(width, _PROJECTION_SIZE)
@@ -74,7 +77,7 @@ class EncoderTask(Task):
 
     def batch(self, items: Sequence[int], epoch: int) -> Batch:
         images, rows = self._images, []
-        if self._recipe.early_size and epoch + 1 <= 0.75 * self._recipe.schedule.epochs:
+        if self._recipe.early_size and epoch + 1 <= 0.85 * self._recipe.schedule.epochs:
             images = replace(images, size=self._recipe.early_size)
         for item in items:
             image, rng = self._epoch_images[item], images.generator(item, epoch)
@@ -90,8 +93,10 @@ class EncoderTask(Task):
 
     def validate(self) -> Validation:
         def load(items: Tensor) -> Batch:
-            images = self._validation
-            return self._collate([(images.plain(i), i, images.examples[i]) for i in items.tolist()])
+            images, rows = self._validation, product(items.tolist(), range(self._recipe.views))
+            return self._collate(
+                [(images.view(i, view), i, images.examples[i]) for i, view in rows]
+            )
 
         # Shuffled, since SupCon means little in a batch of one class.
         order = torch.randperm(len(self._validation.examples), generator=torch.Generator())

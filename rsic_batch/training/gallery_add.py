@@ -48,7 +48,7 @@ def add_to_gallery(
         path = Path(folder)
         for name in (ENCODER, DECODER):
             shutil.copyfile(source.path / name, path / name)
-        card = f"# {target.name}\n\nThe model {source.info.name}, with {len(added):,} added examples.\n"
+        card = f"# {target.name}\n\n{source.info.name}, with {len(added):,} examples added.\n"
         (path / CARD).write_text(
             card + f"\n{source.card()}".replace("\n#", "\n##"), encoding="utf-8"
         )

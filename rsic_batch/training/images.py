@@ -44,7 +44,7 @@ class Images:
         rng = self.generator(index, *draw)
 
         def other() -> Tensor:
-            return self._load(self.palette[rng.integers(len(self.palette))])
+            return self._load(self.palette[int(rng.integers(len(self.palette)))])
 
         return augment(self.plain(index), self.augmentation, rng, other)
 
@@ -67,7 +67,7 @@ def prefetch(
     loader: DataLoader[Any] = DataLoader(
         keys,  # type: ignore[arg-type]
         batch_size=None,
-        collate_fn=make,
+        collate_fn=make,  # type: ignore[arg-type]
         num_workers=min(torch.get_num_threads() - 1, len(keys) // 2) if on_gpu else 0,
         pin_memory=on_gpu,
     )

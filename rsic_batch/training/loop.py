@@ -22,6 +22,7 @@ from rsic_batch.training.recipe import Schedule
 from rsic_batch.training.workspace import Workspace
 
 _REPORT_SECONDS = 60
+_POOLED_BATCHES = 8
 _WARM_UP_SHARE = 0.05
 _PLATEAU_FACTOR = 0.8
 _GRADIENT_LIMIT = 5.0
@@ -37,7 +38,8 @@ class Validation:
 class Task(nn.Module, ABC):
     """What is trained. `forward(batch)` gives the loss."""
 
-    items: int
+    sizes: Sequence[tuple[int, ...]]
+    """For each item, what it would pad a batch to. Items of like size are batched together."""
 
     @abstractmethod
     def batch(self, items: Sequence[int], epoch: int) -> Batch: ...
@@ -97,7 +99,7 @@ class Trainer:
         progress: _Progress,
     ) -> float:
         epoch = progress.epoch
-        batches = shuffled_batches(task.items, schedule.batch_size, [self.seed, epoch])
+        batches = shuffled_batches(task.sizes, schedule.batch_size, [self.seed, epoch])
         torch.manual_seed(hash((self.seed, epoch, team.rank())))
         task.train()
         total = torch.zeros((), device=self.hardware.device)
@@ -154,12 +156,17 @@ class Trainer:
                 board.add_text(f"{name}/samples", f"    {sample}", epoch)
 
 
-def shuffled_batches(items: int, batch_size: int, seed: list[int]) -> list[Any]:
+def shuffled_batches(
+    sizes: Sequence[tuple[int, ...]], batch_size: int, seed: list[int]
+) -> list[Any]:
     """This worker's equal share of each batch. The batches do not depend on the worker count."""
-    share = max(1, min(batch_size, items) // team.size())
-    size = share * team.size()
-    order = np.resize(np.random.default_rng(seed).permutation(items), max(1, items // size) * size)
-    return list(order.reshape(-1, team.size(), share)[:, team.rank()])
+    rng, share = np.random.default_rng(seed), max(1, min(batch_size, len(sizes)) // team.size())
+    whole = share * team.size()
+    order = np.resize(rng.permutation(len(sizes)), max(1, len(sizes) // whole) * whole).tolist()
+    pool = _POOLED_BATCHES * whole
+    for first in range(0, len(order), pool):
+        order[first : first + pool] = sorted(order[first : first + pool], key=sizes.__getitem__)
+    return list(rng.permutation(np.reshape(order, (-1, team.size(), share)))[:, team.rank()])
 
 
 def _optimizer(task: Task, schedule: Schedule) -> torch.optim.Optimizer:

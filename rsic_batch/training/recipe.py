@@ -22,21 +22,21 @@ class Schedule(Settings):
     batch_size: int = Field(ge=1)
     """Over all workers together."""
     learning_rate: float = Field(gt=0)
-    weight_decay: float = Field(0.01, ge=0)
+    weight_decay: float = Field(default=0.01, ge=0)
     decay: Literal["cosine", "plateau"] = "cosine"
-    """`cosine` warms up, and keeps the last epoch. `plateau` follows validation and keeps the best."""
-    decay_after: int | None = Field(None, ge=1)
+    """`cosine` warms up and keeps the last epoch; `plateau` keeps the best on validation."""
+    decay_after: int | None = Field(default=None, ge=1)
     """With `plateau`: epochs without gain before the rate is multiplied by 0.8."""
-    stop_after: int | None = Field(None, ge=1)
+    stop_after: int | None = Field(default=None, ge=1)
     """With `plateau`: epochs without gain before training stops."""
 
 
 class Losses(Settings):
     """Weights of the encoder's losses."""
 
-    supcon: float = Field(0.5, ge=0)
-    classes: float = Field(1.0, ge=0)
-    words: float = Field(2.0, ge=0)
+    supcon: float = Field(default=0.5, ge=0)
+    classes: float = Field(default=1.0, ge=0)
+    words: float = Field(default=2.0, ge=0)
     """Predicting the words and word pairs of the image's captions."""
 
 
@@ -47,40 +47,40 @@ class EncoderRecipe(Settings):
     """With 0 epochs the encoder stays as it is."""
     losses: Losses = Losses()
     augment: Augmentation = "turns"
-    views: int = Field(1, ge=1)
+    views: int = Field(default=1, ge=1)
     """Augmented copies of each image in a batch."""
-    early_size: int | None = Field(None, ge=32)
-    """Smaller, faster images for the first three quarters of the epochs."""
-    frozen_share: float = Field(0.3, ge=0, lt=1)
+    early_size: int | None = Field(default=None, ge=32)
+    """Smaller, faster images until the last 15% of the epochs."""
+    frozen_share: float = Field(default=0.3, ge=0, lt=1)
     """The share of the backbone's layers, from its input, that is not trained."""
-    outliers: float = Field(0.02, ge=0, lt=1)
+    outliers: float = Field(default=0.02, ge=0, lt=1)
     """The share of images replaced by drawn cloud or noise, to learn what is not ground."""
 
 
 class CaptionerRecipe(Settings):
     model: CaptionerSpec = CaptionerSpec()
     schedule: Schedule = Schedule(epochs=12, batch_size=16, learning_rate=2e-3)
-    captions_together: int = Field(5, ge=1)
+    captions_together: int = Field(default=5, ge=1)
     """Captions of one image that form one item of a batch."""
     augment: Augmentation = "turns"
-    views: int = Field(2, ge=1)
+    views: int = Field(default=2, ge=1)
     """Cached copies of each image: itself, and then augmented ones."""
-    encoder_learning_rate: float = Field(0, ge=0)
+    encoder_learning_rate: float = Field(default=0, ge=0)
     """Above 0, the encoder trains along with the captioner, and the gallery is built again."""
 
 
 class Recipe(Settings):
     name: str = "default"
-    seed: int = Field(0, ge=0)
-    gsd_m: float = Field(0.5, gt=0)
-    max_gsd_m: float = Field(15, gt=0)
-    held_out: float | None = Field(None, gt=0, lt=1)
+    seed: int = Field(default=0, ge=0)
+    gsd_m: float = Field(default=0.5, gt=0)
+    max_gsd_m: float = Field(default=15, gt=0)
+    held_out: float | None = Field(default=None, gt=0, lt=1)
     """Validate on this seeded share of the train split, and leave the datasets' `val` unused."""
-    class_names: dict[str, str] = {}
+    class_names: dict[str, str] = Field(default_factory=dict)
     """New names for the datasets' classes; classes given the same name merge."""
     writer: Schedule | None = None
     """Train a first decoder to write the gallery's text, so that the model holds no dataset's."""
-    unfamiliar_share: float = Field(0.01, ge=0, lt=1)
+    unfamiliar_share: float = Field(default=0.01, ge=0, lt=1)
     """The share of held-out images, plain and augmented, that may come out unfamiliar."""
     card: str = ""
     """Markdown for the model card."""

@@ -21,7 +21,7 @@ from rsic_batch.models.decoder import Decoder
 from rsic_batch.models.encoder import Encoder
 from rsic_batch.models.hardware import Hardware
 from rsic_batch.models.spec import CaptionerSpec
-from rsic_batch.retrieval.gallery import Gallery
+from rsic_batch.retrieval.gallery import Author, Gallery
 from rsic_batch.training import team
 from rsic_batch.training.assemble import finish_model, gallery_of, words_in
 from rsic_batch.training.calibrate import calibrate
@@ -35,7 +35,7 @@ from rsic_batch.training.job import Job
 from rsic_batch.training.linear import fit_heads
 from rsic_batch.training.loop import Trainer
 from rsic_batch.training.recipe import Schedule
-from rsic_batch.training.workspace import Workspace
+from rsic_batch.training.workspace import Cache, Workspace
 
 _MOST_ROWS_FOR_HEADS = 30_000
 _WRITTEN_MARGIN = 3.0
@@ -78,7 +78,7 @@ class _Run:
         recipe = self.recipe.encoder
         if recipe.schedule.epochs:
             images = self._images(self.job.train, recipe.augment)
-            validation = self._images(self.job.validation, "none")
+            validation = self._images(self.job.validation, "turns")
             hardware = self.trainer.hardware
             task = EncoderTask(self.encoder.backbone, recipe, images, validation, hardware)
             self.trainer.fit("encoder", task, recipe.schedule)
@@ -89,13 +89,12 @@ class _Run:
         networks.set_weights(self.encoder.cpu(), networks.weights_of(self.encoder))
         images = self._images(self.job.train, self.recipe.captioner.augment)
         self.features = cache_views(self.trainer, name, self.encoder, images, views, maps)
-        pooled = self.features.column("pooled")
         if self.encoder_changed:
             heads = self.workspace.once(
-                f"{name}-heads", lambda: self._fit_heads(name, images, pooled)
+                f"{name}-heads", lambda: self._fit_heads(name, images, views)
             )
             networks.set_weights(self.encoder, heads.read_bytes())
-        self.embeddings = self._embed(pooled)
+        self.embeddings = self._embed(self.features)
 
     def write_gallery_text(self, schedule: Schedule) -> None:
         spec = replace(self.recipe.captioner.model, fusion="none")
@@ -116,7 +115,7 @@ class _Run:
         self.task = self._fit_captioner("captioner", recipe.model, recipe.schedule)
 
     def publish(self) -> None:
-        recipe = self.recipe
+        recipe, language = self.recipe, self.task.captioner.language
         known_words = self.source.info.words if self.source else []
         info = ModelInfo(
             **recipe.model_dump(include={"name", "gsd_m", "max_gsd_m", "class_names", "selection"}),
@@ -125,6 +124,7 @@ class _Run:
             classes=[],
             words=known_words + words_in(example.captions for example in self.job.train),
             pieces=self.task.captioner.vocabulary.pieces,
+            language_signature=language.signature if language else "",
             trained_from=self.job.fingerprint,
         )
         team.say("calibrating on the held-out images")
@@ -154,7 +154,7 @@ class _Run:
             captioner.decoder.grow_from(self.writer.state_dict())
         images = self._images(self.job.validation, "none")
         features = cache_views(self.trainer, "validation", self.encoder, images, 1, self.maps)
-        retrieved = self._retrieve(self._embed(features.column("pooled")), [""])
+        retrieved = self._retrieve(self._embed(features), [""])
         backbone = self.encoder.backbone.requires_grad_() if self.trains_encoder_twice else None
         validation = Material(images, features, retrieved)
         task = CaptionerTask(captioner, backbone, recipe, self._material(), validation)
@@ -178,25 +178,27 @@ class _Run:
         """A starting model's examples stay for as long as its encoder does."""
         written = self.train_examples is not self.job.train
         plain = self.embeddings[: len(self.job.train)]
-        author = "model" if written else "dataset"
+        author: Author = "model" if written else "dataset"
         gallery = gallery_of(self.train_examples, self.job.digests, plain, author)
         kept = self.source and not self.encoder_changed
         return self.source.gallery().joined(gallery) if self.source and kept else gallery
 
-    def _fit_heads(self, name: str, images: Images, pooled: Tensor) -> bytes:
+    def _fit_heads(self, name: str, images: Images, views: int) -> bytes:
         count = len(images.examples)
 
         def outlier(row: int) -> Tensor:
             return not_ground(images.plain(row * 7919 % count), images.generator(row))
 
-        drawn = min(2000, max(32, len(pooled) // 16))
+        drawn = min(2000, max(32, count * views // 16))
         outliers = cache_features(self.trainer, f"{name}-outliers", self.encoder, outlier, drawn)
-        ground = pooled[:: -(-len(pooled) // _MOST_ROWS_FOR_HEADS)]
+        stride = -(-count * views // _MOST_ROWS_FOR_HEADS)
+        ground = self.features.column("pooled", lambda rows: rows[::stride].clone())
         fit_heads(self.encoder, ground, outliers.column("pooled"))
         return networks.weights_of(self.encoder)
 
-    def _embed(self, pooled: Tensor) -> NDArray[np.float32]:
-        return self.encoder.embed(pooled).detach().numpy()
+    @torch.no_grad()
+    def _embed(self, features: Cache) -> NDArray[np.float32]:
+        return features.column("pooled", self.encoder.embed).numpy()
 
     def _images(self, examples: list[Example], augmentation: Augmentation) -> Images:
         size = self.recipe.encoder.model.tile_size

@@ -68,5 +68,6 @@ class Cache:
     def row(self, key: str, item: int) -> Tensor:
         return self._files[item // self.CHUNK].get_slice(key)[item % self.CHUNK]
 
-    def column(self, key: str) -> Tensor:
-        return torch.cat([file.get_tensor(key) for file in self._files])
+    def column(self, key: str, shrink: Callable[[Tensor], Tensor] = torch.clone) -> Tensor:
+        """All rows, in memory. `shrink` is applied a chunk at a time."""
+        return torch.cat([shrink(file.get_tensor(key)) for file in self._files])

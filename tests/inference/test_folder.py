@@ -43,3 +43,9 @@ def test_a_missing_language_model_says_what_to_download(tiny_model, tmp_path, mo
     monkeypatch.setenv(LANGUAGE_MODEL_VARIABLE, str(tmp_path / "no" / "such" / "folder"))
     with pytest.raises(InputError, match=f"hf download .* {LANGUAGE_MODEL_VARIABLE}=FOLDER"):
         CaptionEngine(open_model(tiny_model))
+
+
+def test_another_language_model_is_refused(tiny_model, tiny_language_models, monkeypatch):
+    monkeypatch.setenv(LANGUAGE_MODEL_VARIABLE, tiny_language_models["bart"])
+    with pytest.raises(InputError, match="was trained with"):
+        CaptionEngine(open_model(tiny_model))

@@ -20,7 +20,7 @@ def gradients(dataset, recipe, folder):
     def first_batch(trainer, name, task, schedule):
         # In eval mode, since BatchNorm's batch statistics are each rank's own.
         model = DistributedDataParallel(task.eval()) if team.size() > 1 else task.eval()
-        model(task.batch(loop.shuffled_batches(task.items, 8, [0])[0].tolist(), 0)).backward()
+        model(task.batch(loop.shuffled_batches(task.sizes, 8, [0])[0].tolist(), 0)).backward()
         found.append(torch.cat([p.grad.flatten() for p in task.parameters()]))
 
     soft = {"extends": str(recipe), "captioner": {"model": {"attention": "soft"}}}

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsic_batch.errors import InputError
+from rsic_batch.onnx import open_session
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 FOLDER_VARIABLE = "RSIC_TEXT_ENCODER"
@@ -20,14 +21,9 @@ _TOKENIZER = "tokenizer.json"
 
 class SentenceEncoder:
     def __init__(self, weights: Path, tokenizer: Path) -> None:
-        # ONNX Runtime reports to its maker unless this is set before it is imported.
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime
         from tokenizers import Tokenizer
 
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # Each text is little work, so threads take one each.
-        self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
+        self._session = open_session(weights)
         self._tokenizer = Tokenizer.from_file(str(tokenizer))
         self._tokenizer.no_padding()
         self._threads = ThreadPoolExecutor(os.cpu_count())

@@ -1,5 +1,6 @@
 """A frozen Hugging Face model, causal or encoder-decoder, as a source of hidden states."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,10 @@ class LanguageModel:
 
     def __init__(self, network: Any, pieces: Sequence[int]) -> None:
         self.network = network.eval().requires_grad_(False)
+        samples = torch.cat([weight.flatten()[:8] for weight in network.parameters()])
+        # Sorted and rounded, so that it outlasts a change of layer order or of number type.
+        stable = samples.bfloat16().float().sort().values.cpu().numpy()
+        self.signature = hashlib.sha256(stable.tobytes()).hexdigest()[:16]
         config = network.config
         self.size: int = config.hidden_size
         self.prompted: bool = config.is_encoder_decoder
