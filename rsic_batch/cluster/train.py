@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,13 +42,21 @@ def train_on_ray(job: Job, workers: int, address: str | None, inputs: list[str])
                 storage_path=storage.path,
                 storage_filesystem=storage.filesystem,
                 failure_config=train.FailureConfig(max_failures=_RESTARTS),
+                # Threads that spin while they wait crawl when anything else needs a core.
+                worker_runtime_env={"env_vars": {"OMP_WAIT_POLICY": "PASSIVE"}},
             ),
         )
+        on_interrupt = signal.getsignal(signal.SIGINT)
         try:
             trainer.fit()
+        except SystemExit as aborted:  # Ray Train answers Ctrl-C with a successful exit.
+            raise KeyboardInterrupt from aborted
         except train.TrainingFailedError as error:
             raise _cause(error) from error
         finally:
+            # Ray Train leaves its handler behind, and a later Ctrl-C would start a default Ray.
+            if signal.getsignal(signal.SIGINT) is not on_interrupt:
+                signal.signal(signal.SIGINT, on_interrupt)
             (storage / name).delete()
 
 

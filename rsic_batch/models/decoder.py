@@ -35,6 +35,9 @@ class Decoder(nn.Module):
         own = self.state_dict()
         for name, tensor in weights.items():
             own[name][: len(tensor)] = tensor
+        if (name := "fusion.output.weight") in own.keys() - weights.keys():
+            # A new fusion starts by passing the LSTM's state on, doubled for what its ReLU cuts.
+            own[name].mul_(0.1).diagonal().add_(2)
 
     def start(self, memory: Memory, captions: int = 1) -> State:
         hidden, cell = self.first_state(memory.mean)[:, None].repeat(1, captions, 1).chunk(2, 2)

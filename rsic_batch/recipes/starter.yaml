@@ -6,10 +6,9 @@ encoder:
   augment: scenes
   schedule: {epochs: 30, batch_size: 128, learning_rate: 0.0012}
 captioner:
-  model: {prompt_captions: 2, max_prompt_tokens: 40, dropout: 0.3}
-  augment: scenes
-  views: 2
-  schedule: {epochs: 3, batch_size: 16, learning_rate: 0.0012}
+  model: {prompt_captions: 2, max_prompt_tokens: 40, dropout: 0.2}
+  views: 1
+  schedule: {epochs: 1, batch_size: 24, learning_rate: 0.001}
 class_names:
   # UCM
   agricultural: farmland

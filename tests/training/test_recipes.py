@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 import yaml
 
@@ -28,10 +30,12 @@ def test_every_recipe_runs_through_the_command(
     (tmp_path / "small.yaml").write_text(yaml.safe_dump(settings))
     options = {"finetune": ["--from", tiny_model], "paper": ["--workers", 2]}.get(name, [])
     command = ["train", tiny_dataset, "-o", tmp_path / "m", "--recipe", tmp_path / "small.yaml"]
+    on_interrupt = signal.getsignal(signal.SIGINT)
     with pytest.raises(SystemExit) as done:
         main([str(part) for part in command + options])
     printed = capsys.readouterr().err
     assert done.value.code == 0, printed
+    assert signal.getsignal(signal.SIGINT) is on_interrupt
     assert "captioner: epoch 2/2" in printed
     model = open_model(tmp_path / "m")
     assert model.info.captioner.neck == load_recipe(name).captioner.model.neck
