@@ -6,7 +6,8 @@ encoder:
   augment: scenes
   schedule: {epochs: 30, batch_size: 128, learning_rate: 0.0012}
 captioner:
-  model: {prompt_captions: 2, max_prompt_tokens: 40, dropout: 0.2}
+  # With one caption for a prompt, more tiles share the language model's work.
+  model: {prompt_captions: 1, max_prompt_tokens: 28, dropout: 0.2}
   views: 1
   schedule: {epochs: 1, batch_size: 24, learning_rate: 0.001}
 class_names:
