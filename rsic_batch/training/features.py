@@ -8,7 +8,6 @@ from torch import Tensor
 
 from rsic_batch.models.encoder import Encoder
 from rsic_batch.models.seeing import FastEncoder
-from rsic_batch.training import team
 from rsic_batch.training.images import Batch, Images, prefetch
 from rsic_batch.training.loop import Trainer
 from rsic_batch.training.workspace import Cache
@@ -29,7 +28,6 @@ def cache_features(
 
     @torch.no_grad()
     def compute(chunks: Sequence[range]) -> Iterator[Batch]:
-        team.say(f"{name}: encoding {sum(map(len, chunks)) * team.size():,} images")
         fast = FastEncoder(deepcopy(encoder), trainer.hardware)
         for batch in prefetch(load, chunks, trainer.hardware):
             seen = [fast.maps(part) for part in batch["tiles"].split(fast.hardware.encoder_batch)]

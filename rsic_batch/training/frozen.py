@@ -12,7 +12,6 @@ from rsic_batch.models.captioner import Captioner
 from rsic_batch.models.language.model import Prompt
 from rsic_batch.retrieval.gallery import Gallery
 from rsic_batch.retrieval.shards import ShardedIndex
-from rsic_batch.training import team
 from rsic_batch.training.images import Batch, Images
 from rsic_batch.training.workspace import Cache, Workspace
 
@@ -54,7 +53,6 @@ class LanguageStates:
 
         @torch.no_grad()
         def compute(chunks: Sequence[range]) -> Iterator[Batch]:
-            team.say(f"{name}: reading {sum(map(len, chunks)) * team.size():,} captions")
             for chunk in chunks:
                 yield {"states": language_states(captioner, [ordered[row] for row in chunk]).half()}
 

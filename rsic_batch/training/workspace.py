@@ -59,7 +59,10 @@ class Cache:
         starts = range(0, items, self.CHUNK)
         chunks = {f"{name}-{i}.safetensors": range(i, min(i + self.CHUNK, items)) for i in starts}
         present = workspace.names()
-        mine = [file for file in chunks if file not in present][team.rank() :: team.size()]
+        missing = [file for file in chunks if file not in present]
+        if missing:
+            team.say(f"{name}: caching {sum(len(chunks[file]) for file in missing):,} rows")
+        mine = missing[team.rank() :: team.size()]
         for file, tensors in zip(mine, compute([chunks[file] for file in mine]), strict=True):
             workspace.put(file, save({key: t.contiguous().cpu() for key, t in tensors.items()}))
         team.wait()
