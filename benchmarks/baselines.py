@@ -68,7 +68,11 @@ class Baseline:
         batch = PlainBatch(captioner, captioner.decoder.neck(maps), prompts)
         stepper = self._stepper(batch, selection.beam_width)
         found = beam_search(
-            stepper, selection.beam_width, captioner.spec.max_tokens, selection.margin
+            stepper,
+            selection.beam_width,
+            captioner.spec.max_tokens,
+            selection.margin,
+            selection.lag,
         )
         hypotheses = captioner.vocabulary.sentences(*found)
         ballots = judge.ballots(evidence, hypotheses, partial(captioner.score, scorer=batch.score))

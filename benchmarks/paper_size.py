@@ -46,7 +46,7 @@ class Trace:
     def __init__(self, file: str, device: torch.device) -> None:
         stored = load_file(file)
         self.prompts: list[Prompt] = [tuple(row[row >= 0].tolist()) for row in stored["prompts"]]
-        self.pieces, self.margin = stored["pieces"].tolist(), float(stored["margin"])
+        self.pieces, self.pruning = stored["pieces"].tolist(), stored["pruning"].tolist()
         self.tensors = {name: tensor.to(device) for name, tensor in stored.items()}
         parents = self.tensors["parent"]
         self.roots = (parents < 0).nonzero()[:, 0]
@@ -117,7 +117,7 @@ class Model:
 
     def _decode(self, model: Stepper, score: Callable[..., Tensor], tiles: range) -> Tensor:
         """The real log-probabilities of the retrieved captions."""
-        beam_search(Replay(model, self.trace, tiles), WIDTH, SPEC.max_tokens, self.trace.margin)
+        beam_search(Replay(model, self.trace, tiles), WIDTH, SPEC.max_tokens, *self.trace.pruning)
         device = model.tiles.device
         return score(*(part.to(device) for part in self.trace.to_score(tiles))).cpu()
 

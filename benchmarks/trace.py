@@ -70,7 +70,11 @@ def record(data: Path, model: str | None, tiles: int) -> dict[str, Tensor]:
         batch = captioner.look(sight.regions, captioner.prompts(judge.nearest_captions(evidence)))
         recorder = Recorder(batch.decoding(), steps)
         found = beam_search(
-            recorder, selection.beam_width, captioner.spec.max_tokens, selection.margin
+            recorder,
+            selection.beam_width,
+            captioner.spec.max_tokens,
+            selection.margin,
+            selection.lag,
         )
         ballots = judge.ballots(evidence, captioner.vocabulary.sentences(*found), None)
         scored += [ballot.unscored(selection) for ballot in ballots]
@@ -83,7 +87,7 @@ def record(data: Path, model: str | None, tiles: int) -> dict[str, Tensor]:
         "pieces": torch.tensor(captioner.vocabulary.pieces),
         "scored_tiles": torch.tensor([tile for tile, texts in enumerate(scored) for _ in texts]),
         "scored_tokens": captioner.vocabulary.encode(sentences, captioner.spec.max_tokens),
-        "margin": torch.tensor(selection.margin),
+        "pruning": torch.tensor([selection.margin, selection.lag], dtype=torch.float64),
     }
 
 

@@ -20,7 +20,7 @@ class Ballot:
     agreement: Floats  # [texts, texts]
     votes: Floats  # [neighbours, texts] each neighbour's one vote, split among its captions
     similarities: Floats  # [neighbours]
-    by_user: NDArray[np.bool_]  # [neighbours]
+    by_user: bool
     log_probabilities: dict[str, float] = field(default_factory=dict)
 
     @classmethod
@@ -29,9 +29,12 @@ class Ballot:
         hypotheses: dict[str, float],
         neighbours: NDArray[np.int64],
         similarities: Floats,
+        scene_class: str | None,
         gallery: Gallery,
         agreement: Agreement,
     ) -> "Ballot":
+        voters = _voters(neighbours, scene_class, gallery)
+        neighbours, similarities = neighbours[voters], similarities[voters]
         retrieved = gallery.captions_of(neighbours)
         texts = list(dict.fromkeys([*hypotheses, *(text for each in retrieved for text in each)]))
         columns = {text: column for column, text in enumerate(texts)}
@@ -39,7 +42,7 @@ class Ballot:
         for row, captions in zip(votes, retrieved, strict=True):
             for text in captions:
                 row[columns[text]] += 1 / len(captions)
-        by_user = np.array([gallery.authors[row] == "user" for row in neighbours])
+        by_user = gallery.authors[neighbours[0]] == "user"
         matrix = agreement.among(texts)
         return cls(texts, len(hypotheses), matrix, votes, similarities, by_user, dict(hypotheses))
 
@@ -65,7 +68,7 @@ class Ballot:
             return 0
         shortlist = self.shortlist(selection)
         # The decoder never saw what a user added, so it has no say among those examples.
-        if decoder == "retrieval" or self.by_user[0]:
+        if decoder == "retrieval" or self.by_user:
             return shortlist[0]
         candidates = sorted({*range(self.written), *shortlist})
         texts = [self.texts[index] for index in candidates]
@@ -78,10 +81,16 @@ class Ballot:
         return candidates[int((total + selection.fluency * per_word).round(5).argmax())]
 
     def _weights(self, selection: Selection) -> Floats:
-        """If the nearest example is one that a user added, only such examples vote; else none do.
-
-        Mixed, a few examples with one caption would outvote the varied captions of many.
-        """
         weights = np.exp(selection.sharpness * (self.similarities - self.similarities[0]))
-        weights *= self.by_user == self.by_user[0]
         return np.asarray(weights / weights.sum())
+
+
+def _voters(neighbours: NDArray[np.int64], scene_class: str | None, gallery: Gallery) -> list[int]:
+    """Which neighbours vote: if the nearest is a user's example, those; else the tile's class.
+
+    In a mixed vote, a few examples that all say the same would outvote the varied captions of many.
+    """
+    added = [gallery.authors[row] == "user" for row in neighbours]
+    alike = [rank for rank, is_added in enumerate(added) if is_added == added[0]]
+    of_class = [rank for rank in alike if gallery.classes[neighbours[rank]] in (scene_class, None)]
+    return alike if added[0] else of_class or alike

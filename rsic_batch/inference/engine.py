@@ -58,16 +58,18 @@ class CaptionEngine:
     def caption_each_way(
         self, tiles: Tiles, decoders: Sequence[Decoder] = get_args(Decoder)
     ) -> dict[Decoder, Captions]:
-        """Several decoders' captions from one pass of the networks."""
+        """Several decoders' captions from one pass of the encoder."""
         batches = list(self.ballots(tiles, decoders))
         return {
-            decoder: Captions.concatenate([self.judge.decide(*each, decoder) for each in batches])
+            decoder: Captions.concatenate(
+                [self.judge.decide(seen, ballots[decoder], decoder) for seen, ballots in batches]
+            )
             for decoder in decoders
         }
 
     def ballots(
-        self, tiles: Tiles, decoders: Sequence[Decoder] = ("fusion",)
-    ) -> Iterator[tuple[Evidence, list[Ballot]]]:
+        self, tiles: Tiles, decoders: Sequence[Decoder]
+    ) -> Iterator[tuple[Evidence, dict[Decoder, list[Ballot]]]]:
         while len(tiles):
             # Equal batches, since a small last one would cost as many steps as a full one.
             size = -(-len(tiles) // -(-len(tiles) // self.hardware.decoder_batch))
@@ -95,19 +97,25 @@ class CaptionEngine:
     @torch.inference_mode()
     def _ballots(
         self, tiles: torch.Tensor, decoders: Sequence[Decoder]
-    ) -> tuple[Evidence, list[Ballot]]:
-        decodes, fuses = set(decoders) != {"retrieval"}, "fusion" in decoders
+    ) -> tuple[Evidence, dict[Decoder, list[Ballot]]]:
+        decodes = set(decoders) != {"retrieval"}
         sight = self.encoder.see(tiles, self.captioner.decoder.neck if decodes else None)
         evidence = self.judge.gather(
             sight.embeddings.cpu().numpy(), sight.outlier_odds.cpu().numpy()
         )
-        if not decodes:
-            return evidence, self.judge.ballots(evidence, [{}] * len(tiles), None)
-        prompts = self.captioner.prompts(self.judge.nearest_captions(evidence))
-        batch = self.captioner.look(sight.regions, prompts)
-        selection = self.judge.info.selection
-        hypotheses = batch.write(selection.beam_width, selection.margin if fuses else 0)
-        return evidence, self.judge.ballots(evidence, hypotheses, batch.score if fuses else None)
+        judge, rule = self.judge, self.judge.info.selection
+        ballots: dict[Decoder, list[Ballot]] = {}
+        if "retrieval" in decoders:
+            ballots["retrieval"] = judge.ballots(evidence, [{}] * len(tiles), None)
+        if decodes:
+            prompts = self.captioner.prompts(judge.nearest_captions(evidence))
+            batch = self.captioner.look(sight.regions, prompts)
+        if "beam" in decoders:
+            ballots["beam"] = judge.ballots(evidence, batch.write(rule.beam_width), None)
+        if "fusion" in decoders:
+            hypotheses = batch.write(rule.beam_width, rule.margin, rule.lag)
+            ballots["fusion"] = judge.ballots(evidence, hypotheses, batch.score)
+        return evidence, ballots
 
     def _halve_memory(self) -> None:
         self.hardware = self.encoder.hardware = self.hardware.halved()

@@ -19,6 +19,8 @@ class Selection(Settings):
     beam_width: int = Field(default=5, ge=1)
     margin: float = Field(default=2.0, ge=0)
     """A hypothesis further than this below the best, in log-probability, is no candidate."""
+    lag: float = Field(default=1.5, gt=0)
+    """In `fusion`, a beam this far behind its tile's leader is dropped."""
     neighbours: int = Field(default=24, ge=1)
     shortlist: int = Field(default=2, ge=1)
     """How many retrieved captions, best by consensus, stand beside the hypotheses."""

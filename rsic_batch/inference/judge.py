@@ -55,7 +55,7 @@ class Judge:
         similarities, ids = evidence.neighbours
         ballots = [
             Ballot.of(*tile, self.gallery, self._agreement)
-            for tile in zip(hypotheses, ids, similarities, strict=True)
+            for tile in zip(hypotheses, ids, similarities, evidence.classes, strict=True)
         ]
         if score:
             scored = score([ballot.unscored(self.info.selection) for ballot in ballots])

@@ -30,10 +30,13 @@ class Hypotheses(NamedTuple):
     scores: Tensor  # [B, K] summed log-probabilities
 
 
-def beam_search(model: Stepper, width: int, max_tokens: int, margin: float = 0.0) -> Hypotheses:
+def beam_search(
+    model: Stepper, width: int, max_tokens: int, margin: float = 0.0, lag: float = inf
+) -> Hypotheses:
     """Up to `width` sentences a tile, none more than `margin` below its best in log-probability.
 
     Scores only fall as a beam grows, so dropping those already below that floor loses nothing.
+    A finite `lag` also drops beams that far behind their tile's leader, which may lose a little.
     """
     tile = model.tiles
     count, device = len(tile), tile.device
@@ -58,6 +61,7 @@ def beam_search(model: Stepper, width: int, max_tokens: int, margin: float = 0.0
         done = _best_of(done, Hypotheses(longer, best.masked_fill(~ended, -inf)))
 
         floor = torch.maximum(done.scores[:, :1] - margin, done.scores[:, -1:])
+        floor = torch.maximum(floor, best[:, :1] - lag)
         tile, place = (~ended & (best > floor)).nonzero(as_tuple=True)
         if not len(tile):
             break

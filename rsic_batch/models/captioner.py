@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import inf
 
 import torch
 from torch import Tensor
@@ -75,9 +76,9 @@ class Batch:
     def decoding(self) -> Decoding:
         return Decoding(self._captioner.decoder, self._memory, self._captioner.shared, self._paths)
 
-    def write(self, width: int, margin: float = 0.0) -> list[dict[str, float]]:
+    def write(self, width: int, margin: float = 0.0, lag: float = inf) -> list[dict[str, float]]:
         """For each image, its best sentences and their log-probabilities, best first."""
-        found = beam_search(self.decoding(), width, self._max_tokens, margin)
+        found = beam_search(self.decoding(), width, self._max_tokens, margin, lag)
         return self._vocabulary.sentences(found.tokens, found.scores)
 
     def score(self, captions: Sequence[Sequence[str]]) -> list[dict[str, float]]:

@@ -2,6 +2,7 @@
 # The datasets' captions state no licence, so a first decoder writes the gallery's.
 writer: {epochs: 14, batch_size: 64, learning_rate: 0.003}
 held_out: 0.04  # RSICD's `val` is a reported split.
+unfamiliar_share: 0  # Real scenes lie further from the gallery than any held-out chip.
 encoder:
   augment: scenes
   schedule: {epochs: 30, batch_size: 128, learning_rate: 0.0012}

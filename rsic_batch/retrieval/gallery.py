@@ -1,5 +1,6 @@
 """The captioned examples that a model retrieves from."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 # Who wrote an example's captions: its dataset, a model, or a user with `rsic gallery add`.
 Author = Literal["dataset", "model", "user"]
+_STRAY_RATIO = 10
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,30 @@ class Gallery:
     def joined(self, newer: "Gallery") -> "Gallery":
         """Both galleries; where they hold the same image, the newer captions stand."""
         replaced = set(newer.digests)
-        kept = [row for row, digest in enumerate(self.digests) if digest not in replaced]
-        columns = {
-            name: [getattr(self, name)[row] for row in kept] + getattr(newer, name)
-            for name in _TEXT_COLUMNS
-        }
-        return Gallery(np.concatenate([self.embeddings[kept], newer.embeddings]), **columns)
+        kept = self._only([row for row, each in enumerate(self.digests) if each not in replaced])
+        columns = {name: getattr(kept, name) + getattr(newer, name) for name in _TEXT_COLUMNS}
+        return Gallery(np.concatenate([kept.embeddings, newer.embeddings]), **columns)
+
+    def without_strays(self) -> "Gallery":
+        """Less the model-captioned examples whose first caption plainly belongs to another class.
+
+        They echo mistakes in the datasets: UCM calls some houses farmland.
+        """
+        users: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
+        for captions, name in zip(self.captions, self.classes, strict=True):
+            for text in captions:
+                users[text][name] += 1
+
+        def strays(row: int) -> bool:
+            counts = users[self.captions[row][0]]
+            rare_here = max(counts.values()) >= _STRAY_RATIO * counts[self.classes[row]]
+            return self.authors[row] == "model" and rare_here
+
+        return self._only([row for row in range(len(self)) if not strays(row)])
+
+    def _only(self, rows: list[int]) -> "Gallery":
+        columns = {name: [getattr(self, name)[row] for row in rows] for name in _TEXT_COLUMNS}
+        return Gallery(self.embeddings[rows], **columns)
 
     def captions_of(self, rows: Sequence[int] | NDArray[np.int64]) -> list[list[str]]:
         return [self.captions[row] for row in rows]

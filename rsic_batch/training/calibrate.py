@@ -23,6 +23,7 @@ _FLUENCIES = (0.0, 0.1, 0.3)
 _RIGHT_CIDER = 0.5
 _DECODERS: tuple[Decoder, ...] = ("fusion", "beam", "retrieval")
 
+Voted = tuple[Evidence, dict[Decoder, list[Ballot]]]
 ValidationScores = dict[Decoder, tuple[float, float]]  # BLEU-4 and CIDEr
 
 
@@ -35,8 +36,9 @@ def calibrate(
     engine = CaptionEngine(model)
     judge = engine.judge
 
-    def vote(view: int) -> list[tuple[Evidence, list[Ballot]]]:
-        return list(engine.ballots(torch.stack([images.view(row, view) for row in rows]).numpy()))
+    def vote(view: int, *decoders: Decoder) -> list[Voted]:
+        tiles = torch.stack([images.view(row, view) for row in rows]).numpy()
+        return list(engine.ballots(tiles, decoders))
 
     def scores(ballots: Sequence[Ballot], decoder: Decoder, rule: Selection) -> tuple[float, float]:
         return quick_scores([b.texts[b.winner(decoder, rule)] for b in ballots], references)[:2]
@@ -49,15 +51,19 @@ def calibrate(
         judge.info = judge.info.model_copy(update={"selection": best})
 
     # The sharpness decides which retrieved captions the decoder scores, so it is settled first.
-    choose(_ballots(vote(0)), "retrieval", ({"sharpness": each} for each in _SHARPNESSES))
-    plain = vote(0)
+    retrieved = _ballots(vote(0, "retrieval"), "retrieval")
+    choose(retrieved, "retrieval", ({"sharpness": each} for each in _SHARPNESSES))
+    plain = vote(0, *_DECODERS)
     mixes = product(_DECODER_SHARES, _FLUENCIES)
-    choose(_ballots(plain), "fusion", ({"decoder_share": s, "fluency": f} for s, f in mixes))
+    choose(
+        _ballots(plain, "fusion"), "fusion", ({"decoder_share": s, "fluency": f} for s, f in mixes)
+    )
     selection = judge.info.selection
 
     # Augmented views stand for the imagery that users bring, and supply wrong captions.
     signs, captions, classes = [], [], []
-    for evidence, ballots in plain + vote(1):
+    for evidence, by_decoder in plain + vote(1, "fusion"):
+        ballots = by_decoder["fusion"]
         winners = [ballot.winner("fusion", selection) for ballot in ballots]
         signs.append(judge.signs(evidence, ballots, winners))
         captions += [ballot.texts[w] for ballot, w in zip(ballots, winners, strict=True)]
@@ -73,9 +79,11 @@ def calibrate(
         confidence=[float(bias.diff()), *weight.diff(dim=0)[0].tolist()],
         least_similarity=float(np.quantile(features[:, 1], unfamiliar_share)),
     )
-    figures = {decoder: scores(_ballots(plain), decoder, selection) for decoder in _DECODERS}
+    figures = {
+        decoder: scores(_ballots(plain, decoder), decoder, selection) for decoder in _DECODERS
+    }
     return judge.info.model_copy(update={"calibration": calibration}), figures
 
 
-def _ballots(batches: Iterable[tuple[Evidence, list[Ballot]]]) -> list[Ballot]:
-    return [ballot for _, ballots in batches for ballot in ballots]
+def _ballots(batches: Iterable[Voted], decoder: Decoder) -> list[Ballot]:
+    return [ballot for _, ballots in batches for ballot in ballots[decoder]]

@@ -132,7 +132,7 @@ class _Run:
             path = Path(folder)
             (path / ENCODER).write_bytes(networks.weights_of(self.encoder))
             (path / DECODER).write_bytes(networks.weights_of(self.task.decoder))
-            model = finish_model(path, info, self._gallery())
+            model = finish_model(path, info, self._gallery().without_strays())
             held_out = self._images(self.job.validation, "scenes")
             info, scores = calibrate(model, held_out, recipe.unfamiliar_share)
             (path / CARD).write_text(model_card(self.job, info, scores), encoding="utf-8")
