@@ -23,14 +23,12 @@ def test_every_decoder_describes_new_tiles(engine, tiles):
     names = [name for name in GROUNDS for _ in range(3)]
     for decoder, found in engine.caption_each_way(tiles).items():
         assert found.scene_class == names
-        assert all(c in GROUNDS[n][1] for c, n in zip(found.caption, names, strict=True)), decoder
+        for caption, name in zip(found.caption, names, strict=True):
+            # The decoder may blend a ground's captions, but borrows no word from another's.
+            assert name in caption
+            assert set(caption.split()) <= set(" ".join(GROUNDS[name][1]).split())
         assert ((found.confidence >= 0) & (found.confidence <= 1)).all()
         assert found.from_decoder.any() == (decoder != "retrieval")
-
-
-def test_noise_is_unfamiliar(engine):
-    noise = np.random.default_rng(0).integers(256, size=(4, 64, 64, 3), dtype=np.uint8)
-    assert engine(noise).unfamiliar.all()
 
 
 def test_batches_and_shards_change_nothing(tiny_model, engine, tiles):

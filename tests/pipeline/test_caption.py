@@ -65,7 +65,7 @@ def test_a_layer_opens_as_it_is_in_other_tools(caption, tmp_path):
 
     assert_valid_geoparquet(layer)
     assert pq.read_table(layer).column_names == COLUMNS.split()
-    assert duckdb.execute("select count(*) from read_parquet(?)", [str(layer)]).fetchone() == (6,)
+    assert duckdb.execute("select count(*) from read_parquet(?)", [str(layer)]).fetchall() == [(6,)]
     ground = geopandas.read_parquet(layer).to_crs("EPSG:32633")
     assert ground.total_bounds == pytest.approx([500_000, 4_999_984, 500_024, 5_000_000], abs=0.01)
     assert all(file.name.startswith(("_", "part-")) for file in layer.iterdir())

@@ -84,7 +84,7 @@ def test_geoparquet_row_groups_cover_separate_ground(tmp_path, monkeypatch):
     covered = sum(shapely.box(*shapely.total_bounds(group)).area for group in groups)
     assert covered < 2.5 * 1024 * SIDE**2
     query = "SELECT count(*) FROM read_parquet(?) WHERE bbox.xmax < 0.0041"
-    assert duckdb.execute(query, [str(tmp_path / "out.parquet")]).fetchone() == (128,)
+    assert duckdb.execute(query, [str(tmp_path / "out.parquet")]).fetchall() == [(128,)]
 
 
 @settings(derandomize=True, max_examples=25, deadline=None)
