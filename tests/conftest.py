@@ -1,4 +1,5 @@
 import os
+import urllib.request
 from pathlib import Path
 
 # Set before Ray or an S3 client is imported: no test may reach beyond loopback.
@@ -69,3 +70,18 @@ def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     rsic_batch.demo(folder)
     return folder
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    from moto.server import ThreadedMotoServer
+
+    from rsic_batch.storage import locate
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
+    urllib.request.urlopen(urllib.request.Request(f"{endpoint}/datasets", method="PUT")).close()
+    yield locate("s3://datasets")
+    server.stop()

@@ -54,9 +54,9 @@ def _read_tiles(file: Location) -> tuple[gpd.GeoDataFrame, Settings]:
         else:
             # By its path, so that edits which an open GIS still keeps beside the file are seen.
             source = file.path if file.is_local else file.read()
-            notes = pyogrio.read_info(source)["layer_metadata"] or {}
+            notes = pyogrio.read_info(source, layer=0)["layer_metadata"] or {}
             settings = Settings.model_validate_json(notes.get("RSIC_SETTINGS", "{}"))
-            tiles = gpd.read_file(source)
+            tiles = gpd.read_file(source, layer=0)
     except (ValueError, DataSourceError, DataLayerError) as error:
         raise InputError(f"{file} cannot be read as a map: {error}") from error
     tiles = tiles.rename(columns=str.lower)

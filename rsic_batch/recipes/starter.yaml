@@ -58,3 +58,12 @@ class_names:
   Stadium: stadium
   StorageTanks: storage tanks
   Viaduct: overpass
+card: |
+  ## Data and terms
+
+  - UCM-captions: UC Merced imagery (Yang and Newsam; USGS, public domain), with captions by Qu et al. as corrected by Li et al.
+  - RSICD (Lu et al.), with its original captions. Its imagery comes from Google Earth and other map services.
+
+  Neither set of captions states a licence, nor do RSICD's images, and their authors ask to be cited. The model holds no image
+  and no caption file. The datasets' captions are formulaic, so many that the model writes match theirs word for word.
+  Decide for yourself whether these terms suit your use. EfficientNet-B0 and T5-small are under Apache 2.0.

@@ -1,24 +1,9 @@
-import urllib.request
-
 import pytest
-from moto.server import ThreadedMotoServer
 
 from rsic_batch.datasets.example import digest
 from rsic_batch.datasets.read import read_dataset
 from rsic_batch.errors import InputError
-from rsic_batch.storage import locate
 from tests.datasets.samples import summary
-
-
-@pytest.fixture
-def bucket(monkeypatch):
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
-    urllib.request.urlopen(urllib.request.Request(f"{endpoint}/datasets", method="PUT")).close()
-    yield locate("s3://datasets")
-    server.stop()
 
 
 def test_a_dataset_in_a_bucket_reads_as_it_does_on_disk(bucket, tiny_dataset):

@@ -6,7 +6,6 @@ import pytest
 from rsic_batch import InputError, export, search
 from rsic_batch.layer.reader import open_layer
 from rsic_batch.layer.search import likeness, segments
-from tests.datasets.test_bucket import bucket  # noqa: F401
 from tests.layer.search.layers import add_part, new_layer, squares
 
 
@@ -107,7 +106,7 @@ def test_ray_builds_the_shards_that_this_process_would(large, monkeypatch):
     assert search(large, like="s1_3", ray="local").tile_id.equals(expected.tile_id)
 
 
-def test_a_layer_in_a_bucket_is_searched_and_exported(layer, bucket, tmp_path, monkeypatch):  # noqa: F811
+def test_a_layer_in_a_bucket_is_searched_and_exported(layer, bucket, tmp_path, monkeypatch):
     monkeypatch.setattr(segments, "user_cache_path", lambda name: tmp_path / name)
     for file in layer.rglob("*.*"):
         (bucket / "layer" / file.relative_to(layer).as_posix()).publish(file)
