@@ -53,9 +53,7 @@ class Ballot:
     def shortlist(self, selection: Selection) -> list[int]:
         """The retrieved captions with most support, best first."""
         # Rounded, so that captions which tie are ordered by rank and not by float noise.
-        support = np.where(
-            self._weights(selection) @ self.votes > 0, self.support(selection).round(5), -1
-        )
+        support = np.where(self.votes.any(0), self.support(selection).round(5), -1)
         best = np.argsort(-support, kind="stable")[: selection.shortlist]
         return [int(index) for index in best if support[index] >= 0]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import product
+from typing import get_args
 
 import numpy as np
 import torch
@@ -21,7 +22,7 @@ _SHARPNESSES = (12.0, 6.0, 20.0, 35.0)
 _DECODER_SHARES = (0.3, 0.15, 0.5, 0.7)
 _FLUENCIES = (0.0, 0.1, 0.3)
 _RIGHT_CIDER = 0.5
-_DECODERS: tuple[Decoder, ...] = ("fusion", "beam", "retrieval")
+_DECODERS: tuple[Decoder, ...] = get_args(Decoder)
 
 Voted = tuple[Evidence, dict[Decoder, list[Ballot]]]
 ValidationScores = dict[Decoder, tuple[float, float]]  # BLEU-4 and CIDEr
