@@ -11,7 +11,14 @@ from rsic_batch.errors import InputError
 from rsic_batch.layer.manifest import ModelRecord
 from rsic_batch.layer.search.catalogue import Description
 from rsic_batch.layer.search.encoder import sentence_encoder
-from rsic_batch.layer.search.terms import content_words, keyword, usual_word, with_implied
+from rsic_batch.layer.search.terms import (
+    content_words,
+    in_context,
+    keyword,
+    usual_word,
+    with_implied,
+)
+from rsic_batch.layer.search.thesaurus import Thesaurus
 from rsic_batch.layer.search.vectors import stored_vectors
 
 MAX_QUERY_CHARACTERS = 500
@@ -45,16 +52,15 @@ class TextRanker:
         self._known = {*self._keywords, *map(keyword, content_words(" ".join(model.words)))}
         self._words_said = _word_numbers(said, words)
 
-        classes = [_in_context(name) for name, _ in descriptions]
-        captions = [caption or _in_context(name) for name, caption in descriptions]
-        vectors = stored_vectors([*captions, *classes, *map(_in_context, words)], vector_file)
-        caption_vectors, class_vectors, self._word_vectors = np.split(
+        classes = [in_context(name) for name, _ in descriptions]
+        captions = [caption or in_context(name) for name, caption in descriptions]
+        vectors = stored_vectors([*captions, *classes, *map(in_context, words)], vector_file)
+        self._caption_vectors, self._class_vectors, self._word_vectors = np.split(
             vectors, [len(captions), 2 * len(captions)]
         )
+        self._thesaurus = Thesaurus([name for name, _ in descriptions])
         shares = [_WEIGHTS if name else _WEIGHTS_WITH_NO_CLASS for name, _ in descriptions]
-        weights = np.array(shares, np.float32).reshape(-1, 3)
-        self._meanings = weights[:, :1] * caption_vectors + weights[:, 1:2] * class_vectors
-        self._word_weights = weights[:, 2]
+        self._weights = np.array(shares, np.float32).reshape(-1, 3).T
 
     def rank(self, text: str) -> Ranking:
         if len(text) > MAX_QUERY_CHARACTERS:
@@ -65,13 +71,14 @@ class TextRanker:
         unknown = [word for word in words if keyword(word) not in self._known]
         usual = [usual_word(word) for word in words]
         phrases = list(dict.fromkeys([*usual, " ".join(usual)]))
-        vectors = dict(zip(phrases, sentence_encoder()(map(_in_context, phrases)), strict=True))
+        vectors = dict(zip(phrases, sentence_encoder()(map(in_context, phrases)), strict=True))
 
         # [query words, descriptions]: how near the description's nearest word comes, 1 if the same.
         support = np.array([self._support(word, vectors[word]) for word in usual])
-        scores = self._meanings @ vectors[" ".join(usual)] + self._word_weights * support.mean(
-            axis=0
-        )
+        query = vectors[" ".join(usual)]
+        by_class = np.maximum(self._class_vectors @ query, self._thesaurus.nearness(query))
+        parts = [self._caption_vectors @ query, by_class, support.mean(axis=0)]
+        scores = (self._weights * parts).sum(axis=0)
 
         has_every_word = (support == 1).all(axis=0)
         near = scores >= max(_WEAKEST_MATCH, scores.max(initial=0) - _BEHIND_THE_BEST)
@@ -83,11 +90,6 @@ class TextRanker:
         nearness = np.minimum(self._word_vectors @ vector, 0.99)
         nearness[self._keywords == keyword(word)] = 1
         return np.append(nearness, np.float32(0))[self._words_said].max(axis=0, initial=0)
-
-
-def _in_context(words: str) -> str:
-    """Alone, "tanks" or "fields" may be anything. In a sentence they are things in a place."""
-    return f"there are {words} here"
 
 
 def _word_numbers(lines: list[list[str]], words: list[str]) -> NDArray[np.int64]:

@@ -36,6 +36,11 @@ def content_words(text: str) -> list[str]:
     return list(dict.fromkeys(word for word in words if word not in FILLER))
 
 
+def in_context(words: str) -> str:
+    """Alone, "tanks" or "fields" may be anything. In a sentence they are things in a place."""
+    return f"there are {words} here"
+
+
 def with_implied(words: list[str]) -> list[str]:
     return [*words, *(_IMPLIED[stem] for stem in map(_singular, words) if stem in _IMPLIED)]
 

@@ -18,14 +18,14 @@ def stored_vectors(texts: Sequence[str], file: Path) -> NDArray[np.float32]:
     known = _load(file)
     new = {key: text for key, text in zip(keys, texts, strict=True) if key not in known}
     if new:
-        known |= zip(new, sentence_encoder()(new.values()), strict=True)
+        known |= zip(new, sentence_encoder()(new.values()).astype(np.float16), strict=True)
         stream = io.BytesIO()
         np.savez(stream, keys=np.array(list(known)), vectors=np.array(list(known.values())))
         save(file, stream.getvalue())
     return np.array([known[key] for key in keys], np.float32).reshape(-1, WIDTH)
 
 
-def _load(file: Path) -> dict[str, NDArray[np.float32]]:
+def _load(file: Path) -> dict[str, NDArray[np.float16]]:
     try:
         with np.load(file) as stored:
             return dict(zip(stored["keys"].tolist(), stored["vectors"], strict=True))

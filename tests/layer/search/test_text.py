@@ -1,7 +1,7 @@
 import pytest
 
 from rsic_batch import InputError, search
-from rsic_batch.layer.search import encoder
+from rsic_batch.layer.search import encoder, thesaurus, vectors
 from rsic_batch.layer.search.terms import keyword
 from tests.layer.search.layers import CAPTIONS, add_part, new_layer, squares
 
@@ -28,6 +28,23 @@ def test_finds_by_words_and_by_meaning(layer, query, scene_class):
 def test_needs_no_classes(tmp_path, query, number):
     add_part(new_layer(tmp_path, classes=()), "a", squares(7), scene_class=[None] * 7)
     assert search(tmp_path, query).caption[0] == list(CAPTIONS.values())[number]
+
+
+@pytest.mark.parametrize("name", ["storage tanks", "StorageTanks", "tank_farm"])
+def test_the_thesaurus_serves_a_class_however_it_is_written(tmp_path, name):
+    layer = new_layer(tmp_path, classes=[name])
+    add_part(layer, "a", squares(1), caption=["white circles"], scene_class=[name])
+    assert len(search(tmp_path, "gasometers")) == 1
+
+
+def test_the_shipped_vectors_are_the_thesaurus(tmp_path, monkeypatch):
+    shipped = vectors._load(thesaurus.VECTORS)
+    monkeypatch.setattr(thesaurus, "VECTORS", tmp_path / "fresh.npz")
+    thesaurus.Thesaurus([])
+    fresh = vectors._load(thesaurus.VECTORS)
+    assert fresh.keys() == shipped.keys(), "Delete thesaurus.npz, and search once."
+    # CPUs round int8 products in their own ways.
+    assert min(fresh[key] @ shipped[key] for key in fresh) > 0.95
 
 
 def test_a_residential_area_has_houses(layer):
