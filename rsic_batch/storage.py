@@ -30,6 +30,10 @@ def is_url(location: object) -> bool:
     return "://" in str(location)
 
 
+def s3_endpoint() -> str | None:
+    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+
+
 def locate(location: "str | os.PathLike[str] | Location") -> "Location":
     """A path (made absolute) or a bucket URL. Nothing is opened yet."""
     if not is_url(location):
@@ -106,6 +110,15 @@ class Location:
         return self.url.rpartition("/")[2]
 
     @property
+    def suffix(self) -> str:
+        """In lower case, with its dot."""
+        return Path(self.name).suffix.lower()
+
+    @property
+    def parent(self) -> "Location":
+        return Location(self.url.rpartition("/")[0])
+
+    @property
     def path(self) -> str:
         """The path as `filesystem` wants it."""
         return self.url if self.is_local else self.url.partition("://")[2]
@@ -118,7 +131,7 @@ class Location:
             return _gcs(os.environ.get("STORAGE_EMULATOR_HOST"))
         return _s3(
             self.path.partition("/")[0],
-            os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"),
+            s3_endpoint(),
             os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"),
         )
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rsic_batch.cluster.jobs import in_ray_job, refuse_relative_output
@@ -103,16 +103,14 @@ def prepare(
 def _targets(output: str | Path) -> tuple[Location, Location | None]:
     """The layer's folder, and the file to export if `output` names one."""
     target = locate(output)
-    suffix = PurePath(target.name).suffix
-    if suffix:  # Only then is it worth loading the exporters.
+    if target.suffix:  # Only then is it worth loading the exporters.
         from rsic_batch.layer.export import FILE_TYPES, check_target
 
-        if suffix.lower() in FILE_TYPES:
-            with storage_errors("read", target):
-                return locate(target.url.removesuffix(suffix) + ".layer"), check_target(target)
-        if suffix.lower() in _OTHER_GIS_FILES:
+        if target.suffix in FILE_TYPES:
+            return locate(target.url[: -len(target.suffix)] + ".layer"), check_target(target)
+        if target.suffix in _OTHER_GIS_FILES:
             raise InputError(
-                f"{target}: a {suffix} file cannot be written. "
+                f"{target}: a {target.suffix} file cannot be written. "
                 f"Name a folder, or a file that ends in {', '.join(FILE_TYPES)}."
             )
     return target, None

@@ -14,7 +14,6 @@ from rsic_batch.layer.reader import open_layer, to_geodataframe
 from rsic_batch.layer.search import Filters, Hits, SearchIndex
 from rsic_batch.layer.search.filters import parse_bbox
 from rsic_batch.layer.search.segments import Embeddings
-from rsic_batch.storage import locate, storage_errors
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -71,8 +70,7 @@ def find(
     k: int | None,
     ray: str | None,
 ) -> Hits:
-    with storage_errors("read", locate(layer)):
-        opened = open_layer(layer)
+    opened = open_layer(layer)
     if text is None and like is None and not filters:
         raise InputError(
             "Say what to find: some words, --like TILE_ID, or a filter such as --bbox."

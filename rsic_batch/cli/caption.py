@@ -44,7 +44,7 @@ def caption(
     allow_coarse: Annotated[
         bool, Option("--allow-coarse", help="Take scenes coarser than the model knows.")
     ] = False,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Caption scenes into a GeoParquet layer. Run it again to resume, or to add scenes."""
     from rsic_batch.api.caption import prepare
@@ -66,10 +66,10 @@ def caption(
     )
     with err.status("Planning"):
         job = prepare(scenes, output, options)
-    raise typer.Exit(_show_plan(job, json) if dry_run else _run(job, json))
+    raise typer.Exit(_show_plan(job, as_json) if dry_run else _run(job, as_json))
 
 
-def _run(job: "Job", json: bool) -> int:
+def _run(job: "Job", as_json: bool) -> int:
     from rsic_batch.cli.progress import tile_progress
     from rsic_batch.layer.reader import Layer
 
@@ -80,7 +80,7 @@ def _run(job: "Job", json: bool) -> int:
         err.print("Stopped. What is finished is kept: run the same command again to resume.")
         return _INTERRUPTED
     captions = Layer(job.run.layer, job.manifest).common_captions(_SAMPLE_CAPTIONS)
-    if json:
+    if as_json:
         this_run = {"newly_captioned": summary.captioned, "seconds": round(summary.seconds, 2)}
         extras = {"captions": captions, "exported": job.export_to}
         print_json(summary.status.model_dump(mode="json") | this_run | extras)
@@ -95,11 +95,11 @@ def _run(job: "Job", json: bool) -> int:
     return 1 if summary.failures else 0
 
 
-def _show_plan(job: "Job", json: bool) -> int:
+def _show_plan(job: "Job", as_json: bool) -> int:
     plan = job.plan
     rows = plan.rows()[: len(plan.scenes)]
     tiles, area = (sum(row[key] for row in rows) for key in ("tiles", "area_km2"))
-    if json:
+    if as_json:
         problems = [{"scene": each.scene, "cause": each.cause} for each in plan.problems]
         print_json({"planned": tiles, "area_km2": area, "scenes": rows, "problems": problems})
     else:

@@ -16,13 +16,13 @@ _MOST_PARTS = 5
 
 def status(
     layer: Annotated[str, typer.Argument(help="A folder that `rsic caption` wrote.")],
-    json: JsonOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Account for every tile of a layer, and find failed, missing or damaged parts."""
     from rsic_batch.layer.status import status as status_of
 
     found = status_of(layer)
-    if json:
+    if as_json:
         print_json(found.model_dump(mode="json"))
     else:
         print_status(found)

@@ -4,9 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import ray
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
+from rsic_batch.cluster.runtime import on_this_node, ray
 from rsic_batch.errors import RsicError
 from rsic_batch.pipeline.stages import Item, Stage
 
@@ -29,9 +27,8 @@ class Attempts:
 
 def start_attempts() -> Any:
     """On the driver's node, the one node that the job cannot outlive."""
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": -1}
-    return ray.remote(scheduling_strategy=here, **options)(Attempts).remote()
+    return ray.remote(scheduling_strategy=on_this_node(), **options)(Attempts).remote()
 
 
 def guarded(

@@ -9,6 +9,8 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from rsic_batch.cluster.runtime import GPUS_ON_DEMAND  # isort: skip  (before ray)
+
 from ray._private.state import available_resources_per_node
 
 from rsic_batch.errors import InputError
@@ -16,8 +18,6 @@ from rsic_batch.pipeline.stages import BATCH_TILES
 
 Resources = Mapping[str, float]
 
-# A resource by which a head says that its autoscaler starts GPU workers when asked for them.
-GPUS_ON_DEMAND = "gpus_on_demand"
 _MOST_THREADS = 4  # Beyond this, a second captioner gains more than more threads do.
 _TILERS_PER_GPU = 4
 # Over half, so a GPU gets one captioner, with the rest left for gallery shards.

@@ -19,7 +19,10 @@ os.environ.setdefault("RAY_DATA_USAGE_DISABLED", "1")
 import ray
 from ray._private import ray_constants
 from ray._private.node import Node
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+# A resource by which a head says that its autoscaler starts GPU workers when asked for them.
+GPUS_ON_DEMAND = "gpus_on_demand"
 _PRIVATE_CLUSTER = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
 
 
@@ -46,6 +49,10 @@ def connect(address: str | None = None, **options: Any) -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
+
+
+def on_this_node() -> Any:
+    return NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
 
 
 def _start_private_cluster(options: dict[str, Any]) -> None:

@@ -4,21 +4,13 @@ import json
 import posixpath
 from collections import defaultdict
 from functools import cached_property
-from pathlib import PurePosixPath, PureWindowsPath
+from pathlib import PureWindowsPath
 
 from rsic_batch.datasets.splits import split_of_file
 from rsic_batch.errors import InputError
 from rsic_batch.storage import Location, is_url, locate
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".gpkg", ".geojson")
-
-
-def suffix_of(file: Location) -> str:
-    return PurePosixPath(file.name).suffix.lower()
-
-
-def parent_of(file: Location) -> Location:
-    return Location(file.url.rpartition("/")[0])
 
 
 def read_text(file: Location) -> str:
@@ -35,7 +27,7 @@ def find_listings(folder: Location) -> list[Location]:
     coco = folder / "annotations"
     files = [folder / name for name in _file_names(folder) if not name.startswith((".", "~"))]
     files += [coco / name for name in _file_names(coco) if name.startswith("captions")]
-    listings = [file for file in files if suffix_of(file) in SUFFIXES]
+    listings = [file for file in files if file.suffix in SUFFIXES]
     if not listings:
         raise InputError(
             f"{folder} holds no list of captions ({', '.join(SUFFIXES)}). "
@@ -58,7 +50,7 @@ class ImageFinder:
         """The file so named from the root, or else the one below it whose path ends alike."""
         path = name.replace("\\", "/")
         file = locate(path) if is_url(path) else self._from_root(path)
-        folder = parent_of(file)
+        folder = file.parent
         if folder not in self._listed:
             self._listed[folder] = set(_file_names(folder))
         if file.name in self._listed[folder]:

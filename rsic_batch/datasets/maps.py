@@ -12,7 +12,6 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from rsic_batch.datasets.assemble import Dataset, assemble
 from rsic_batch.datasets.example import Cut
-from rsic_batch.datasets.files import suffix_of
 from rsic_batch.datasets.rows import Problem, Row, text_of
 from rsic_batch.datasets.splits import seeded_split, split_of_file
 from rsic_batch.errors import InputError
@@ -48,7 +47,7 @@ def read_maps(files: list[Location], root: Location, hold_out: bool) -> Dataset:
 def _read_tiles(file: Location) -> tuple[gpd.GeoDataFrame, Settings]:
     """The rows, and the settings with which their pixels were cut."""
     try:
-        if not file.is_file() or suffix_of(file) == ".parquet":
+        if not file.is_file() or file.suffix == ".parquet":
             settings = Settings() if file.is_file() else Manifest.read(file).settings
             tiles = gpd.read_parquet(file.path, filesystem=file.filesystem)
         else:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from rsic_batch.datasets.files import parent_of, read_text, suffix_of
+from rsic_batch.datasets.files import read_text
 from rsic_batch.datasets.rows import Row, text_of
 from rsic_batch.datasets.tables import read_record
 from rsic_batch.errors import InputError
@@ -34,7 +34,7 @@ def read_json(file: Location) -> list[Row]:
 
 def _karpathy(file: Location, content: Any) -> Iterator[Row]:
     """RSICD, UCM and Sydney took this layout."""
-    classes = _classes_in_text_files(parent_of(file))
+    classes = _classes_in_text_files(file.parent)
     for origin, entry in _numbered(file, content["images"]):
         yield Row(
             origin,
@@ -80,7 +80,7 @@ def _classes_in_text_files(root: Location) -> dict[str, str]:
     return {
         name.strip(): PurePosixPath(file.name).stem
         for file in files
-        if suffix_of(file) == ".txt" and not file.name.startswith(".")
+        if file.suffix == ".txt" and not file.name.startswith(".")
         for name in read_text(file).splitlines()
     }
 

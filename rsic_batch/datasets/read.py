@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from rsic_batch.datasets import published, tables
 from rsic_batch.datasets.assemble import Dataset, assemble
 from rsic_batch.datasets.example import Example
-from rsic_batch.datasets.files import SUFFIXES, find_listings, parent_of, suffix_of
+from rsic_batch.datasets.files import SUFFIXES, find_listings
 from rsic_batch.datasets.rows import Row
 from rsic_batch.datasets.splits import split_of_file
 from rsic_batch.errors import InputError
@@ -56,9 +56,9 @@ def survey(location: str | Path, hold_out: bool = True) -> Dataset:
             raise InputError(f"{place} does not exist. Give a dataset's folder or its captions.")
         is_file = place.is_file()
         listings = [place] if is_file or (place / MANIFEST).is_file() else find_listings(place)
-        root = parent_of(place) if is_file else place
+        root = place.parent if is_file else place
         if is_file and root.name == "annotations":  # COCO keeps its images beside this folder.
-            root = parent_of(root)
+            root = root.parent
         if all(map(_is_map, listings)):
             from rsic_batch.datasets.maps import read_maps  # Only these need the GIS libraries.
 
@@ -69,15 +69,15 @@ def survey(location: str | Path, hold_out: bool = True) -> Dataset:
 
 
 def _is_map(listing: Location) -> bool:
-    if not listing.is_file() or suffix_of(listing) in (".gpkg", ".geojson"):
+    if not listing.is_file() or listing.suffix in (".gpkg", ".geojson"):
         return True
-    if suffix_of(listing) != ".parquet":
+    if listing.suffix != ".parquet":
         return False
     return "col_off" in pq.read_schema(listing.path, filesystem=listing.filesystem).names
 
 
 def _rows(file: Location) -> list[Row]:
-    if suffix_of(file) not in _READERS:
+    if file.suffix not in _READERS:
         raise InputError(f"{file} is no list of captions. Save it as {', '.join(SUFFIXES)}.")
     split = split_of_file(file.name) or ""
-    return [replace(row, split=row.split or split) for row in _READERS[suffix_of(file)](file)]
+    return [replace(row, split=row.split or split) for row in _READERS[file.suffix](file)]

@@ -42,7 +42,7 @@ def explain(
 ) -> Explanation:
     """Caption a whole image as one tile, and draw the attention of each word into `output`."""
     source, target = locate(image), locate(output)
-    kind = target.name.rpartition(".")[2].lower()
+    kind = target.suffix.removeprefix(".")
     if kind not in _FORMATS:
         raise InputError(f"{output} must end in one of .{', .'.join(_FORMATS)}.")
     if source == target:

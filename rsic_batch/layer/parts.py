@@ -10,13 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from rsic_batch.layer.schema import geo_schema
+from rsic_batch.layer.schema import REPEATING, geo_schema
 from rsic_batch.storage import Location
 
 EMBEDDINGS = "_embeddings"
 PLACEHOLDER = "empty.parquet"
 _CHECKSUM_KEY = b"rsic:embeddings_crc32"
-_REPEATED_TEXT = ["scene", "caption", "scene_class", "neighbour_id", "neighbour_caption"]
 
 
 def part_name(scene_id: str, unit: int) -> str:
@@ -100,7 +99,7 @@ def _parquet(table: pa.Table) -> bytes:
         compression="zstd",
         write_page_checksum=True,
         # These two halve the size of a small scene's part, and the time to write it.
-        use_dictionary=_REPEATED_TEXT,
+        use_dictionary=REPEATING,
         store_schema=False,
     ) as file:
         file.add_key_value_metadata(table.schema.metadata)

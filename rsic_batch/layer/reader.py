@@ -13,18 +13,20 @@ from pyarrow import fs
 from rsic_batch.layer.manifest import Manifest
 from rsic_batch.layer.parts import Part
 from rsic_batch.layer.schema import SCHEMA
-from rsic_batch.storage import Location, locate
+from rsic_batch.storage import Location, locate, storage_errors
 
 if TYPE_CHECKING:
     import pyarrow.dataset as ds
     from geopandas import GeoDataFrame
 
+INDEX = "_index"
 _SAMPLED_PARTS = 16
 
 
 def open_layer(location: str | os.PathLike[str] | Location) -> "Layer":
     folder = locate(location)
-    return Layer(folder, Manifest.read(folder))
+    with storage_errors("read", folder):
+        return Layer(folder, Manifest.read(folder))
 
 
 def part_files(layer: Location) -> dict[str, fs.FileInfo]:
@@ -46,7 +48,8 @@ class Layer:
 
     @cached_property
     def files(self) -> dict[str, fs.FileInfo]:
-        return part_files(self.location)
+        with storage_errors("read", self.location):
+            return part_files(self.location)
 
     @cached_property
     def parts(self) -> list[Part]:

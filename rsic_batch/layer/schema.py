@@ -11,6 +11,8 @@ import shapely
 from numpy.typing import NDArray
 
 BBOX_FIELDS = ("xmin", "ymin", "xmax", "ymax")
+# Text with few distinct values, which is stored as a dictionary.
+REPEATING = ["scene", "caption", "scene_class", "neighbour_id", "neighbour_caption"]
 
 
 def _column(name: str, kind: pa.DataType, meaning: str) -> pa.Field:

@@ -19,11 +19,10 @@ from rsic_batch.layer.parts import (
     part_name,
     write_placeholder,
 )
-from rsic_batch.layer.reader import part_files
+from rsic_batch.layer.reader import INDEX, part_files
 from rsic_batch.layer.status import Status, tally
 from rsic_batch.storage import TEMPORARY_PREFIX, Location, storage_errors
 
-_INDEX = "_index"
 _SAVE_EVERY_S = 30
 
 
@@ -66,7 +65,7 @@ def _prepare(layer: Location, wanted: Manifest, overwrite: bool) -> Manifest:
 def _clear(layer: Location) -> None:
     """Delete a layer's own files and no others. The manifest stays until it is replaced."""
     parts = [file.base_name for file in part_files(layer).values()]
-    for name in (LEDGER, FAILURES, _INDEX, *parts, EMBEDDINGS):
+    for name in (LEDGER, FAILURES, INDEX, *parts, EMBEDDINGS):
         (layer / name).delete()
 
 

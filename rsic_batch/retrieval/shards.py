@@ -59,6 +59,11 @@ class Shard:
         k = min(k, len(self._vectors))
         return self._search(queries, k, min(k + self._SPARE, self._largest_k))
 
+    def search_among(self, queries: Vectors, k: int, allowed: NDArray[np.bool_]) -> Neighbours:
+        rows = np.flatnonzero(allowed)
+        similarities, places = Shard(self._vectors[rows]).search(queries, k)
+        return Neighbours(similarities, rows[places] + self._first_id)
+
     def _search(self, queries: NDArray[np.float32], k: int, fetch: int) -> Neighbours:
         rough, rows = self._index.search(queries, fetch)
         # Scored again one pair at a time, so that a pair has one score in any shard or batch.

@@ -18,7 +18,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rsic_batch.errors import InputError, RsicError
 from rsic_batch.scenes import web
 from rsic_batch.scenes.redaction import redact, redact_gdal_logs
-from rsic_batch.storage import is_url
+from rsic_batch.storage import is_url, s3_endpoint
 
 if TYPE_CHECKING:
     from rsic_batch.scenes.source import Source
@@ -109,7 +109,7 @@ def _gdal_path(href: str) -> str:
 def _endpoints() -> dict[str, str]:
     """The standard variables for other bucket servers, under the names that GDAL knows."""
     options: dict[str, str] = {}
-    if url := os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"):
+    if url := s3_endpoint():
         parts = urlsplit(url)
         options |= {
             "AWS_S3_ENDPOINT": parts.netloc + parts.path.rstrip("/"),

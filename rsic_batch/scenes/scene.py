@@ -22,15 +22,10 @@ _EDGE_TOLERANCE = np.array([1, 1, -1, -1]) * 0.05
 class Unit:
     """A block of at most 256 tiles, read and written together."""
 
-    scene_id: str
     number: int
     rows: range
     cols: range
     planned: int  # Fewer than rows x cols where the area of interest ends.
-
-    @property
-    def id(self) -> str:
-        return f"{self.scene_id}-{self.number:06d}"
 
 
 class Scene(BaseModel, frozen=True):
@@ -104,7 +99,7 @@ class Scene(BaseModel, frozen=True):
                 planned = 0
             elif not aoi.covers(block):
                 planned = len(self._select(rows, cols, aoi)[0])
-        return Unit(self.id, number, rows, cols, planned)
+        return Unit(number, rows, cols, planned)
 
     def _select(
         self, rows: range, cols: range, aoi: shapely.Geometry | None

@@ -10,7 +10,6 @@ import waitress
 
 from rsic_batch.errors import InputError
 from rsic_batch.layer.reader import open_layer
-from rsic_batch.storage import locate, storage_errors
 from rsic_batch.viewer.app import create_app
 
 HOST = "127.0.0.1"
@@ -18,8 +17,7 @@ HOST = "127.0.0.1"
 
 def view(layer: str | os.PathLike[str], port: int = 0, open_browser: bool = False) -> None:
     """Show a layer on a map until interrupted. Port 0 takes a free one; the address is printed."""
-    with storage_errors("read", locate(layer)):
-        opened = open_layer(layer)
+    opened = open_layer(layer)
     try:
         listener = socket.create_server((HOST, port))
     except (OSError, OverflowError) as error:

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from ray.autoscaler._private.util import validate_config
 
 from rsic_batch import InputError
-from rsic_batch.cluster.layout import GPUS_ON_DEMAND, Layout, choose_layout
+from rsic_batch.cluster.layout import Layout, choose_layout
+from rsic_batch.cluster.runtime import GPUS_ON_DEMAND
 from tests.pipeline.rig import ROOT
 
 CONFIG = yaml.safe_load((ROOT / "ray_cluster.yaml").read_text())

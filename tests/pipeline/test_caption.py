@@ -98,7 +98,7 @@ def test_small_scenes_share_a_call_to_the_engine(caption, tmp_path):
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(st.integers(1, 256)), st.integers(1, 800))
 def test_batches_keep_every_unit_and_are_full_but_no_fuller(sizes, tiles):
-    work = [Work(None, Unit("s", n, range(1), range(size), size)) for n, size in enumerate(sizes)]
+    work = [Work(None, Unit(n, range(1), range(size), size)) for n, size in enumerate(sizes)]
     made = [[item.work for item in batch] for batch in batches(work, tiles)]
     assert [each for batch in made for each in batch] == work
     assert all(sum(w.unit.planned for w in batch) >= tiles for batch in made[:-1])

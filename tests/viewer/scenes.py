@@ -35,7 +35,12 @@ def add_scene(folder, path, tile_size=64, crs=None, **columns):
         tiles = read_unit(scene, unit)
         place = {n: getattr(tiles, n) for n in ("tile_id", "col_off", "row_off", "width", "height")}
         add_part(
-            folder, unit.id, tiles.geometry, scene=[scene.name] * len(tiles), **place, **columns
+            folder,
+            f"{scene.id}-{unit.number}",
+            tiles.geometry,
+            scene=[scene.name] * len(tiles),
+            **place,
+            **columns,
         )
     units = {unit.number: unit.planned for unit in scene.units()}
     plan = scene.model_dump(mode="json")

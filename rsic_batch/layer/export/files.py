@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path, PurePath
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pyarrow as pa
@@ -37,28 +37,27 @@ def export(layer: Place, file: Place, to_crs: str | None = None) -> int:
     Rows are streamed, near ones together, so memory does not grow with the layer.
     """
     crs = parse_crs(to_crs) if to_crs else LONGITUDE_LATITUDE
-    with storage_errors("read", locate(layer)):
-        opened = open_layer(layer)
-        batches = sorted_batches(opened.parts)
+    opened = open_layer(layer)
+    batches = sorted_batches(opened.parts)
     return write_rows(batches, SCHEMA.with_metadata(provenance(opened)), file, crs)
 
 
 def check_target(file: Place) -> Location:
     """Refuse a file that cannot be written, or should not be, before any work is done."""
     target = locate(file)
-    if _file_type(target) not in _WRITERS:
+    if target.suffix not in _WRITERS:
         raise InputError(f"{target}: unknown file type. End its name in {', '.join(FILE_TYPES)}.")
     with storage_errors("write to", target):
         is_folder = target.exists() and not target.is_file()
-        in_layer = (_folder(target) / MANIFEST).is_file()
+        in_layer = (target.parent / MANIFEST).is_file()
     if is_folder:
         raise InputError(f"{target} is a folder. Name a file.")
-    if in_layer and _file_type(target) == ".parquet":
+    if in_layer and target.suffix == ".parquet":
         raise InputError(
             f"{target} is inside a layer, where readers would count its rows twice. "
             "Write it to another folder."
         )
-    is_local_package = _file_type(target) == ".gpkg" and target.is_local and target.is_file()
+    is_local_package = target.suffix == ".gpkg" and target.is_local and target.is_file()
     if is_local_package and holds_other_work(Path(target.path)):
         raise InputError(
             f"{target} holds edits or data that an export did not write, and they would be lost. "
@@ -88,7 +87,7 @@ def write_rows(
         with _scratch_folder(target) as scratch:
             draft = Path(scratch, target.name)
             rows = pa.RecordBatchReader.from_batches(schema, projected())
-            _WRITERS[_file_type(target)](rows, draft, crs)
+            _WRITERS[target.suffix](rows, draft, crs)
             if stopped:
                 raise stopped[0]
             if target.is_local:
@@ -107,11 +106,3 @@ def _scratch_folder(target: Location) -> TemporaryDirectory[str]:
     folder = Path(target.path).parent
     folder.mkdir(parents=True, exist_ok=True)
     return TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=folder)
-
-
-def _file_type(target: Location) -> str:
-    return PurePath(target.name).suffix.lower()
-
-
-def _folder(target: Location) -> Location:
-    return Location(target.url.rpartition("/")[0])

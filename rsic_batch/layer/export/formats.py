@@ -13,16 +13,14 @@ from pyarrow import csv
 from pyproj import CRS
 
 from rsic_batch.layer.export.projection import is_longitude_latitude
-from rsic_batch.layer.schema import geo_schema
-
-_REPEATING = ["scene", "acquired", "caption", "scene_class", "neighbour_id", "neighbour_caption"]
+from rsic_batch.layer.schema import REPEATING, geo_schema
 
 
 def write_geoparquet(rows: pa.RecordBatchReader, file: Path, crs: CRS) -> None:
     geo = json.loads(geo_schema().metadata[b"geo"])
     geo["columns"]["geometry"]["crs"] = crs.to_json_dict()
     schema = rows.schema.with_metadata({**(rows.schema.metadata or {}), "geo": json.dumps(geo)})
-    with pq.ParquetWriter(file, schema, compression="zstd", use_dictionary=_REPEATING) as writer:
+    with pq.ParquetWriter(file, schema, compression="zstd", use_dictionary=REPEATING) as writer:
         for batch in rows:
             writer.write_batch(batch)
 

@@ -11,7 +11,7 @@ from rsic_batch.layer.schema import BBOX_FIELDS
 from rsic_batch.layer.stream import read_each
 
 BATCH_TILES = 16_384
-_LEVELS = 26  # Cells of 0.6 m at the equator.
+_LEVELS = 26  # Cells of 0.6 m at the equator; geopandas' curve stops at 600 m.
 
 
 def sorted_batches(parts: Sequence[Part]) -> Iterator[pa.Table]:

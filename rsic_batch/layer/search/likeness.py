@@ -9,18 +9,11 @@ from rsic_batch.errors import InputError
 from rsic_batch.layer.search.catalogue import Catalogue, Rows
 from rsic_batch.layer.search.segments import Embeddings, Segment, save
 from rsic_batch.retrieval.compressed import CompressedShard
-from rsic_batch.retrieval.shards import Neighbours, Shard, Vectors, merge
+from rsic_batch.retrieval.shards import Shard, merge
 
 EXACT_TILES = 50_000
 
 Compressor = Callable[[Sequence[Embeddings]], Iterable[bytes]]
-
-
-class _ExactShard(Shard):
-    def search_among(self, queries: Vectors, k: int, allowed: NDArray[np.bool_]) -> Neighbours:
-        rows = np.flatnonzero(allowed)
-        similarities, places = Shard(self._vectors[rows]).search(queries, k)
-        return Neighbours(similarities, rows[places] + self._first_id)
 
 
 class Likeness:
@@ -54,9 +47,9 @@ class Likeness:
         return rows[rows != row][:k], similarities[rows != row][:k]
 
 
-def _open_shard(segment: Segment, first_row: int) -> _ExactShard | CompressedShard:
+def _open_shard(segment: Segment, first_row: int) -> Shard | CompressedShard:
     if len(segment) <= EXACT_TILES:
-        return _ExactShard(segment.embeddings().read(), first_row)
+        return Shard(segment.embeddings().read(), first_row)
     try:
         return CompressedShard(segment.shard_file, first_row)
     except RuntimeError as error:

@@ -20,14 +20,13 @@ from platformdirs import user_cache_path
 
 from rsic_batch.errors import RsicError
 from rsic_batch.layer.parts import Part
-from rsic_batch.layer.reader import Layer
+from rsic_batch.layer.reader import INDEX, Layer
+from rsic_batch.layer.schema import REPEATING
 from rsic_batch.layer.stream import read_each
 from rsic_batch.storage import locate, storage_errors
 
 SEGMENT_TILES = 250_000
-INDEX = "_index"
 _FORMAT = "v1"
-_REPEATING = ("scene", "caption", "scene_class", "neighbour_id", "neighbour_caption")
 _ORDER = [
     ("scene_class", "ascending"),
     ("caption", "ascending"),
@@ -145,7 +144,7 @@ def _write_segments(layer: Layer, folder: Path, stamps: dict[str, str]) -> Itera
 def _segment_file(rows: pa.Table, contents: str) -> bytes:
     order = pc.sort_indices(rows, _ORDER)
     columns = {name: rows[name].take(order).combine_chunks() for name in rows.column_names}
-    columns |= {name: columns[name].dictionary_encode() for name in _REPEATING}
+    columns |= {name: columns[name].dictionary_encode() for name in REPEATING}
     columns["source_row"] = order.cast(pa.int32())
     columns["id_hash"] = pa.array(map(_id_hash, columns["tile_id"].to_pylist()), pa.uint32())
     batch = pa.record_batch(columns, metadata={"parts": contents})
