@@ -53,13 +53,16 @@ class Agreement:
     def among(self, captions: Sequence[str]) -> NDArray[np.float32]:
         """[N, N], symmetric."""
         keys, weights, lengths = zip(*map(self._vector, captions), strict=True)
-        phrases, columns = np.unique(np.concatenate(keys), return_inverse=True)
-        vectors = np.zeros((len(captions), len(phrases)), np.float32)
+        _, columns, uses = np.unique(np.concatenate(keys), return_inverse=True, return_counts=True)
+        vectors = np.zeros((len(captions), len(uses)), np.float32)
         rows = np.repeat(np.arange(len(captions)), [len(each) for each in keys])
         vectors[rows, columns] = np.concatenate(weights)
         gaps = np.subtract.outer(lengths, lengths).astype(np.float32)
+        # Most phrases are one caption's alone, and count only towards its agreement with itself.
+        shared = vectors.compress(uses > 1, axis=1)
         # einsum, unlike `@`, starts no BLAS threads to compete with torch's.
-        cosines = np.einsum("ap,bp->ab", vectors, vectors)
+        cosines = np.einsum("ap,bp->ab", shared, shared)
+        np.fill_diagonal(cosines, np.einsum("ap,ap->a", vectors, vectors))
         return np.asarray(cosines * np.exp(-(gaps**2) / (2 * _LENGTH_DEVIATION**2)))
 
     def _weigh(self, caption: str) -> tuple[NDArray[np.int64], NDArray[np.float32], int]:

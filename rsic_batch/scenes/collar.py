@@ -21,7 +21,14 @@ def find_collar(pixels: NDArray[np.uint8], has_white_corner: Callable[[], bool])
 
     White counts only if a corner of the scene is white too, since roofs and snow can burn out.
     """
-    glance = pixels[:, :: _CELL * 2, :: _CELL * 2]
+    # Two pixels of a cell, since one black pixel is common in shadows and a search is slow.
+    rows, cols = (np.arange(0, side, _CELL * 2) for side in pixels.shape[1:])
+    glance = np.concatenate(
+        [
+            pixels.take(rows + n, 1, mode="clip").take(cols + n, 2, mode="clip")
+            for n in (0, _CELL - 1)
+        ]
+    )
     collar = None
     if (glance.max(axis=0) <= _FLAT).any():
         collar = _flat_margin(pixels.max(axis=0), holes_too=True)

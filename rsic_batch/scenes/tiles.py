@@ -100,19 +100,21 @@ def _filled_size(scene: Scene, size: int) -> tuple[int, int]:
 def _cut(
     scene: Scene, canvas: Canvas | None, boxes: Boxes, size: int, filled: tuple[int, int]
 ) -> Bytes:
-    tiles = np.zeros((len(boxes), size, size, 3), np.uint8)
-    if canvas is None:
-        return tiles
+    # A view of planes: GDAL gives those and the encoder takes them, so nothing is interleaved.
+    tiles = np.zeros((len(boxes), 3, size, size), np.uint8)
     north_up = np.s_[:: -1 if scene.flip_rows else 1, :: -1 if scene.flip_cols else 1]
-    for tile, place in zip(tiles, canvas.slices(boxes), strict=True):
-        planes = canvas.pixels[:, *place][:, *north_up]
-        target = tile[: filled[1], : filled[0]]
-        if planes.shape[1:] == target.shape[:2]:
-            np.stack(list(planes), axis=-1, out=target)
-        else:
-            picture = Image.merge("RGB", [Image.fromarray(plane) for plane in planes])
-            target[:] = np.asarray(picture.resize(filled, Image.Resampling.BILINEAR))
-    return tiles
+    if canvas:
+        for tile, place in zip(tiles, canvas.slices(boxes), strict=True):
+            tile[:, : filled[1], : filled[0]] = _resized(
+                canvas.pixels[:, *place][:, *north_up], filled
+            )
+    return tiles.transpose(0, 2, 3, 1)
+
+
+def _resized(planes: Bytes, size: tuple[int, int]) -> Bytes:
+    if planes.shape[:0:-1] == size:
+        return planes
+    return np.array([Image.fromarray(p).resize(size, Image.Resampling.BILINEAR) for p in planes])
 
 
 def _ground_sizes(scene: Scene, boxes: Boxes, filled: tuple[int, int]) -> NDArray[np.float32]:
