@@ -64,7 +64,8 @@ class Baseline:
         pooled = maps.pooled()
         seen = self._encoder.embed(pooled), self._encoder.outlier_odds(pooled)
         evidence = judge.gather(*(each.cpu().numpy() for each in seen))
-        prompts = captioner.prompts(judge.nearest_captions(evidence))
+        ballots = judge.ballots(evidence)
+        prompts = captioner.prompts(judge.prompts(ballots))
         batch = PlainBatch(captioner, captioner.decoder.neck(maps), prompts)
         stepper = self._stepper(batch, selection.beam_width)
         found = beam_search(
@@ -75,7 +76,8 @@ class Baseline:
             selection.lag,
         )
         hypotheses = captioner.vocabulary.sentences(*found)
-        ballots = judge.ballots(evidence, hypotheses, partial(captioner.score, scorer=batch.score))
+        score = partial(captioner.score, scorer=batch.score)
+        ballots = judge.with_hypotheses(ballots, hypotheses, score)
         return judge.decide(evidence, ballots, "fusion")
 
     def _tiles(self, scenes: Sequence[Path]) -> Iterator[tuple[NDArray[np.uint8], dict[str, Any]]]:

@@ -22,7 +22,7 @@ METRICS = ("BLEU-1", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "BERTScore")
 
 # One schedule for every row, fixed before any was scored.
 ENCODER_SCHEDULE = {"epochs": 3, "batch_size": 32, "learning_rate": 1e-3}
-CAPTIONER_SCHEDULE = {"epochs": 8, "batch_size": 16, "learning_rate": 2e-3}
+CAPTIONER_SCHEDULE = {"epochs": 6, "batch_size": 16, "learning_rate": 2e-3}
 
 Result = dict[str, Any]  # An `Evaluation`, as JSON.
 
@@ -41,6 +41,7 @@ def encoder_row(title: str, backbone: str, loss: str | None, accuracy: float | N
         "losses": {"supcon": 0, "classes": 0, "words": 0} | ({loss: 1} if loss else {}),
         "augment": "paper",
         "views": 2,
+        "early_size": 128,
         "outliers": 0,
         "schedule": ENCODER_SCHEDULE if loss else {"epochs": 0},
     }
@@ -51,7 +52,8 @@ def encoder_row(title: str, backbone: str, loss: str | None, accuracy: float | N
 
 def captioner_row(title: str, encoder: str, published: Sequence[float], **model: Any) -> Row:
     parts = {"neck": "pyramid", "attention": "dual", "fusion": "none", "language_model": T5}
-    captioner = {"model": parts | model, "views": 1, "schedule": CAPTIONER_SCHEDULE}
+    model = {"prompt": "nearest", "max_prompt_tokens": 96, **parts, **model}
+    captioner = {"model": model, "views": 1, "focus": 0, "schedule": CAPTIONER_SCHEDULE}
     recipe = {"encoder": {"schedule": {"epochs": 0}}, "captioner": captioner}
     return Row(title, recipe, dict(zip(METRICS, published, strict=False)), encoder)
 

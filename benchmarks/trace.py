@@ -67,7 +67,8 @@ def record(data: Path, model: str | None, tiles: int) -> dict[str, Tensor]:
         )
         sight = engine.encoder.see(torch.from_numpy(pixels), captioner.decoder.neck)
         evidence = judge.gather(sight.embeddings.cpu().numpy(), sight.outlier_odds.cpu().numpy())
-        batch = captioner.look(sight.regions, captioner.prompts(judge.nearest_captions(evidence)))
+        ballots = judge.ballots(evidence)
+        batch = captioner.look(sight.regions, captioner.prompts(judge.prompts(ballots)))
         recorder = Recorder(batch.decoding(), steps)
         found = beam_search(
             recorder,
@@ -76,7 +77,7 @@ def record(data: Path, model: str | None, tiles: int) -> dict[str, Tensor]:
             selection.margin,
             selection.lag,
         )
-        ballots = judge.ballots(evidence, captioner.vocabulary.sentences(*found), None)
+        ballots = judge.with_hypotheses(ballots, captioner.vocabulary.sentences(*found))
         scored += [ballot.unscored(selection) for ballot in ballots]
         nearest = (real[judge.gallery.ids[row]] for row in evidence.neighbours.ids[:, 0])
         prompts += [". ".join(sorted(set(captions))) + "." for captions in nearest]

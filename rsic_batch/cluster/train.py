@@ -9,21 +9,26 @@ from contextlib import contextmanager
 from logging.handlers import QueueHandler, QueueListener
 from typing import Any
 
-from rsic_batch.cluster.runtime import connect  # isort: skip  (before ray)
+from rsic_batch.cluster.runtime import GPUS_ON_DEMAND, connect, on_this_node  # isort: skip  (before ray)
 
 import ray
 from ray import train
 from ray.train.torch import TorchTrainer
 from ray.util.queue import Queue
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from rsic_batch.cluster.layout import GPUS_ON_DEMAND
 from rsic_batch.cluster.rendezvous import torch_config
 from rsic_batch.cluster.visibility import require_shared
 from rsic_batch.errors import InputError, RsicError
 from rsic_batch.training.job import Job
 
 _RESTARTS = 2
+_WORKER_ENVIRONMENT = {
+    # Threads that spin while they wait crawl when anything else needs a core.
+    "OMP_WAIT_POLICY": "PASSIVE",
+    # glibc would return each step's activations to the kernel, and fault them in again.
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(4 << 30),
+}
 
 
 def train_on_ray(job: Job, workers: int, address: str | None, inputs: list[str]) -> None:
@@ -42,8 +47,7 @@ def train_on_ray(job: Job, workers: int, address: str | None, inputs: list[str])
                 storage_path=storage.path,
                 storage_filesystem=storage.filesystem,
                 failure_config=train.FailureConfig(max_failures=_RESTARTS),
-                # Threads that spin while they wait crawl when anything else needs a core.
-                worker_runtime_env={"env_vars": {"OMP_WAIT_POLICY": "PASSIVE"}},
+                worker_runtime_env={"env_vars": _WORKER_ENVIRONMENT},
             ),
         )
         on_interrupt = signal.getsignal(signal.SIGINT)
@@ -62,8 +66,7 @@ def train_on_ray(job: Job, workers: int, address: str | None, inputs: list[str])
 
 @contextmanager
 def _relay_to_stderr() -> Iterator[Queue]:
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    messages = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
+    messages = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": on_this_node()})
     listener = QueueListener(messages, logging.StreamHandler())
     listener.start()
     try:

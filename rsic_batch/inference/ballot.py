@@ -1,32 +1,33 @@
 """One tile's candidate captions, and the vote among them (minimum Bayes risk under CIDEr)."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rsic_batch.choices import Decoder
 from rsic_batch.inference.info import Selection
+from rsic_batch.models.spec import PromptKind
 from rsic_batch.retrieval.consensus import Agreement
 from rsic_batch.retrieval.gallery import Gallery
 
 Floats = NDArray[np.float32]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Ballot:
-    texts: list[str]  # the decoder's hypotheses, best first, then the other retrieved captions
-    written: int  # how many of them are hypotheses
+    texts: list[str]  # the retrieved captions, nearest first, then the decoder's other hypotheses
     agreement: Floats  # [texts, texts]
     votes: Floats  # [neighbours, texts] each neighbour's one vote, split among its captions
     similarities: Floats  # [neighbours]
     by_user: bool
+    nearest_captions: list[str]
+    written: tuple[str, ...] = ()  # the decoder's hypotheses, best first
     log_probabilities: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(
         cls,
-        hypotheses: dict[str, float],
         neighbours: NDArray[np.int64],
         similarities: Floats,
         scene_class: str | None,
@@ -34,17 +35,28 @@ class Ballot:
         agreement: Agreement,
     ) -> "Ballot":
         voters = _voters(neighbours, scene_class, gallery)
-        neighbours, similarities = neighbours[voters], similarities[voters]
-        retrieved = gallery.captions_of(neighbours)
-        texts = list(dict.fromkeys([*hypotheses, *(text for each in retrieved for text in each)]))
+        retrieved = gallery.captions_of(neighbours[voters])
+        texts = list(dict.fromkeys(text for each in retrieved for text in each))
         columns = {text: column for column, text in enumerate(texts)}
         votes = np.zeros((len(retrieved), len(texts)), np.float32)
         for row, captions in zip(votes, retrieved, strict=True):
             for text in captions:
                 row[columns[text]] += 1 / len(captions)
-        by_user = gallery.authors[neighbours[0]] == "user"
-        matrix = agreement.among(texts)
-        return cls(texts, len(hypotheses), matrix, votes, similarities, by_user, dict(hypotheses))
+        by_user, nearest = gallery.authors[neighbours[0]] == "user", gallery.captions[neighbours[0]]
+        return cls(texts, agreement.among(texts), votes, similarities[voters], by_user, nearest)
+
+    def with_hypotheses(self, hypotheses: dict[str, float], agreement: Agreement) -> "Ballot":
+        ballot = replace(self, written=tuple(hypotheses), log_probabilities=dict(hypotheses))
+        if new := [text for text in hypotheses if text not in self.texts]:
+            texts, votes = self.texts + new, np.pad(self.votes, ((0, 0), (0, len(new))))
+            ballot = replace(ballot, texts=texts, votes=votes, agreement=agreement.among(texts))
+        return ballot
+
+    def prompt(self, kind: PromptKind, selection: Selection) -> list[str]:
+        """The captions that the language model is shown."""
+        if kind == "nearest":
+            return self.nearest_captions
+        return [self.texts[self.winner("retrieval", selection)]]
 
     def support(self, selection: Selection) -> Floats:
         """Each text's expected agreement with the neighbours' captions."""
@@ -59,16 +71,17 @@ class Ballot:
 
     def unscored(self, selection: Selection) -> list[str]:
         """What the decoder must still score before a `fusion` vote."""
-        return [self.texts[i] for i in self.shortlist(selection) if i >= self.written]
+        shortlist = (self.texts[index] for index in self.shortlist(selection))
+        return [text for text in shortlist if text not in self.written]
 
     def winner(self, decoder: Decoder, selection: Selection) -> int:
         if decoder == "beam":
-            return 0
+            return self.texts.index(self.written[0])
         shortlist = self.shortlist(selection)
         # The decoder never saw what a user added, so it has no say among those examples.
         if decoder == "retrieval" or self.by_user:
             return shortlist[0]
-        candidates = sorted({*range(self.written), *shortlist})
+        candidates = list(dict.fromkeys([*map(self.texts.index, self.written), *shortlist]))
         texts = [self.texts[index] for index in candidates]
         scores = np.array([self.log_probabilities[text] for text in texts])
         belief = np.exp(scores - scores.max())

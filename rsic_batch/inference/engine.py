@@ -1,7 +1,6 @@
 """Tiles in, captions out: encode, search the gallery, decode, vote."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import get_args
 
@@ -12,18 +11,16 @@ from numpy.typing import NDArray
 from rsic_batch.choices import Decoder, Precision
 from rsic_batch.inference.ballot import Ballot
 from rsic_batch.inference.captions import Captions
-from rsic_batch.inference.cpu_runtime import OnnxBackbone
-from rsic_batch.inference.folder import ModelFolder
+from rsic_batch.inference.cpu_runtime import fastest_encoder
+from rsic_batch.inference.folder import ENCODER, ModelFolder
 from rsic_batch.inference.judge import Evidence, Judge
 from rsic_batch.inference.networks import load_captioner, load_encoder
 from rsic_batch.models.captioner import Captioner
 from rsic_batch.models.hardware import Hardware
-from rsic_batch.models.seeing import FastEncoder
 from rsic_batch.models.vocabulary import UNKNOWN
 from rsic_batch.retrieval.shards import VectorIndex
 
 Tiles = NDArray[np.uint8]  # [N, size, size, 3], N > 0
-_ONNX_BATCH = 64
 
 
 class CaptionEngine:
@@ -41,10 +38,7 @@ class CaptionEngine:
         self.judge = Judge(model, index)
         self._model = model
         self._networks = load_encoder(model)
-        self.encoder = FastEncoder(self._networks, self.hardware)
-        if (self.hardware.device.type, self.hardware.dtype) == ("cpu", torch.float32):
-            self.encoder.backbone = OnnxBackbone(model, self._networks.backbone)
-            self.encoder.hardware = replace(self.hardware, encoder_batch=_ONNX_BATCH)
+        self.encoder = fastest_encoder(self._networks, self.hardware, model.info.checksums[ENCODER])
         if decoder != "retrieval":
             self.captioner  # noqa: B018  (a missing language model should fail before any work)
 
@@ -104,17 +98,16 @@ class CaptionEngine:
             sight.embeddings.cpu().numpy(), sight.outlier_odds.cpu().numpy()
         )
         judge, rule = self.judge, self.judge.info.selection
-        ballots: dict[Decoder, list[Ballot]] = {}
-        if "retrieval" in decoders:
-            ballots["retrieval"] = judge.ballots(evidence, [{}] * len(tiles), None)
+        retrieved = judge.ballots(evidence)
+        ballots: dict[Decoder, list[Ballot]] = {"retrieval": retrieved}
         if decodes:
-            prompts = self.captioner.prompts(judge.nearest_captions(evidence))
+            prompts = self.captioner.prompts(judge.prompts(retrieved))
             batch = self.captioner.look(sight.regions, prompts)
         if "beam" in decoders:
-            ballots["beam"] = judge.ballots(evidence, batch.write(rule.beam_width), None)
+            ballots["beam"] = judge.with_hypotheses(retrieved, batch.write(rule.beam_width))
         if "fusion" in decoders:
             hypotheses = batch.write(rule.beam_width, rule.margin, rule.lag)
-            ballots["fusion"] = judge.ballots(evidence, hypotheses, batch.score)
+            ballots["fusion"] = judge.with_hypotheses(retrieved, hypotheses, batch.score)
         return evidence, ballots
 
     def _halve_memory(self) -> None:

@@ -45,22 +45,30 @@ class Judge:
             classes = [self.info.classes[index] for index in likeliest]
         return Evidence(embeddings, outlier_odds, neighbours, classes, probabilities)
 
-    def nearest_captions(self, evidence: Evidence) -> list[list[str]]:
-        return self.gallery.captions_of(evidence.neighbours.ids[:, 0])
+    def ballots(self, evidence: Evidence) -> list[Ballot]:
+        """Of retrieved captions alone."""
+        similarities, ids = evidence.neighbours
+        tiles = zip(ids, similarities, evidence.classes, strict=True)
+        return [Ballot.of(*tile, self.gallery, self._agreement) for tile in tiles]
 
-    def ballots(
-        self, evidence: Evidence, hypotheses: Sequence[dict[str, float]], score: Scorer | None
+    def prompts(self, ballots: Sequence[Ballot]) -> list[list[str]]:
+        return [
+            ballot.prompt(self.info.captioner.prompt, self.info.selection) for ballot in ballots
+        ]
+
+    def with_hypotheses(
+        self,
+        ballots: Sequence[Ballot],
+        hypotheses: Sequence[dict[str, float]],
+        score: Scorer | None = None,
     ) -> list[Ballot]:
         """`score` is the decoder's opinion of retrieved captions, which only `fusion` needs."""
-        similarities, ids = evidence.neighbours
-        ballots = [
-            Ballot.of(*tile, self.gallery, self._agreement)
-            for tile in zip(hypotheses, ids, similarities, evidence.classes, strict=True)
-        ]
+        pairs = zip(ballots, hypotheses, strict=True)
+        ballots = [ballot.with_hypotheses(found, self._agreement) for ballot, found in pairs]
         if score:
             scored = score([ballot.unscored(self.info.selection) for ballot in ballots])
             for ballot, scores in zip(ballots, scored, strict=True):
-                ballot.log_probabilities |= scores
+                ballot.log_probabilities.update(scores)
         return ballots
 
     def signs(self, evidence: Evidence, ballots: Sequence[Ballot], winners: list[int]) -> Floats:
@@ -82,11 +90,11 @@ class Judge:
             confidence=_probability(odds) * _probability(-evidence.outlier_odds),
             scene_class=evidence.classes,
             neighbour_id=[self.gallery.ids[row] for row in nearest],
-            neighbour_caption=[captions[0] for captions in self.nearest_captions(evidence)],
+            neighbour_caption=[ballot.nearest_captions[0] for ballot in ballots],
             similarity=similarity,
             unfamiliar=(similarity < calibration.least_similarity) | (evidence.outlier_odds > 0),
             embedding=evidence.embeddings.astype(np.float16),
-            from_decoder=np.array([decoder != "retrieval" and w < b.written for b, w in chosen]),
+            from_decoder=np.array([b.texts[winner] in b.written for b, winner in chosen]),
         )
 
 

@@ -27,6 +27,7 @@ class Captioner:
     ) -> None:
         self.decoder, self.vocabulary, self.language = decoder, vocabulary, language
         self.spec = decoder.spec
+        self.prompted = bool(language and language.prompted)
         self.hardware = hardware
         self.forget()
 
@@ -37,12 +38,11 @@ class Captioner:
         self.shared = SharedStates(language, limit, budget, rows) if language else None
 
     def prompts(self, captions: Sequence[Sequence[str]]) -> list[Prompt]:
-        """One prompt for each retrieved example's captions."""
-        if not (self.language and self.language.prompted):
+        """One prompt for each tile's retrieved captions."""
+        if not self.prompted:
             return [()] * len(captions)
         # Sorted, so that examples with the same captions in another order share a prompt.
-        chosen = [list(dict.fromkeys(each))[: self.spec.prompt_captions] for each in captions]
-        texts = [". ".join(sorted(each)) + "." for each in chosen]
+        texts = [". ".join(sorted(set(each))) + "." for each in captions]
         limit = self.spec.max_prompt_tokens
         pieces = self.vocabulary.tokenizer(texts, truncation=True, max_length=limit).input_ids
         return [tuple(each) for each in pieces]

@@ -38,10 +38,11 @@ class Backbone(nn.Module):
         self.coarse_size: int = self.network.num_features
 
     def forward(self, tiles: Tensor) -> Maps:
-        pixels = ((tiles - self.mean) / self.deviation).to(next(self.parameters()).dtype)
-        # The permutation is a view, which leaves the pixels in channels-last order.
+        planes = (tiles.permute(0, 3, 1, 2) - self.mean[:, None, None]) / self.deviation[
+            :, None, None
+        ]
         coarse, (fine,) = self.network.forward_intermediates(
-            pixels.permute(0, 3, 1, 2), indices=[self._fine_stage]
+            planes.to(next(self.parameters()).dtype), indices=[self._fine_stage]
         )
         return Maps(fine, coarse)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 GridNeck = Literal["grid", "pyramid", "butd", "wmsc", "amsc"]
+PromptKind = Literal["consensus", "nearest"]
 
 
 class _Checked:
@@ -47,6 +48,12 @@ class CaptionerSpec(_Checked):
     dropout: float = 0.4
     max_tokens: int = 30
     """Longest caption, in sub-word pieces, the end mark included."""
-    prompt_captions: int = 5
-    """How many of the nearest example's captions prompt the language model."""
-    max_prompt_tokens: int = 96
+    prompt: PromptKind = "consensus"
+    """The one retrieved caption that the others agree with most, or all of the nearest image's."""
+    max_prompt_tokens: int = 32
+
+    @property
+    def maps(self) -> tuple[str, ...]:
+        """Which of the encoder's maps the neck reads."""
+        necks = self.members if self.neck == "recurrent_pooling" else (self.neck,)
+        return ("coarse",) if set(necks) <= {"grid", "pyramid"} else ("fine", "coarse")

@@ -14,6 +14,7 @@ captioner:
     fusion: none
     dropout: 0.5
   captions_together: 1
+  focus: 0
   augment: none
   views: 1
   encoder_learning_rate: 0.0001

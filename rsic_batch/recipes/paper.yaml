@@ -18,8 +18,10 @@ captioner:
     language_model: google/pegasus-xsum
     fusion: cold
     dropout: 0.5
+    prompt: nearest
     max_prompt_tokens: 160
   captions_together: 1
+  focus: 0
   augment: none
   views: 1
   schedule: {epochs: 100, batch_size: 32, learning_rate: 0.0001, weight_decay: 0, decay: plateau, decay_after: 2, stop_after: 6}

@@ -7,10 +7,9 @@ encoder:
   augment: scenes
   schedule: {epochs: 30, batch_size: 128, learning_rate: 0.0012}
 captioner:
-  # With one caption for a prompt, more tiles share the language model's work.
-  model: {prompt_captions: 1, max_prompt_tokens: 28, dropout: 0.2}
-  views: 1
-  schedule: {epochs: 1, batch_size: 24, learning_rate: 0.001}
+  model: {dropout: 0.2}
+  augment: scenes
+  schedule: {epochs: 3, batch_size: 24, learning_rate: 0.001}
 class_names:
   # UCM
   agricultural: farmland

@@ -18,6 +18,7 @@ from rsic_batch.training.images import Images
 from rsic_batch.training.linear import softmax_regression
 
 _MOST_IMAGES = 1000
+_FEWEST_IMAGES = 50
 _SHARPNESSES = (12.0, 6.0, 20.0, 35.0)
 _DECODER_SHARES = (0.3, 0.15, 0.5, 0.7)
 _FLUENCIES = (0.0, 0.1, 0.3)
@@ -29,12 +30,13 @@ ValidationScores = dict[Decoder, tuple[float, float]]  # BLEU-4 and CIDEr
 
 
 def calibrate(
-    model: ModelFolder, images: Images, unfamiliar_share: float
+    model: ModelFolder, images: Images, unfamiliar_share: float, inherited: Calibration | None
 ) -> tuple[ModelInfo, ValidationScores]:
+    """A few images would choose by chance, so the vote and any `inherited` values then stay."""
     rows = range(0, len(images.examples), -(-len(images.examples) // _MOST_IMAGES))
     examples = [images.examples[row] for row in rows]
     references = [example.captions for example in examples]
-    engine = CaptionEngine(model)
+    engine, too_few = CaptionEngine(model), len(examples) < _FEWEST_IMAGES
     judge = engine.judge
 
     def vote(view: int, *decoders: Decoder) -> list[Voted]:
@@ -47,6 +49,8 @@ def calibrate(
     def choose(
         ballots: Sequence[Ballot], decoder: Decoder, options: Iterable[dict[str, float]]
     ) -> None:
+        if too_few:
+            return
         rules = [judge.info.selection.model_copy(update=option) for option in options]
         best = max(rules, key=lambda rule: scores(ballots, decoder, rule)[1])
         judge.info = judge.info.model_copy(update={"selection": best})
@@ -80,6 +84,8 @@ def calibrate(
         confidence=[float(bias.diff()), *weight.diff(dim=0)[0].tolist()],
         least_similarity=float(np.quantile(features[:, 1], unfamiliar_share)),
     )
+    if too_few and inherited:
+        calibration = inherited
     figures = {
         decoder: scores(_ballots(plain, decoder), decoder, selection) for decoder in _DECODERS
     }

@@ -3,15 +3,18 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
+from torch.nn.utils.rnn import pad_sequence
 
 from rsic_batch.evaluation.overlap import quick_scores
 from rsic_batch.models.captioner import Captioner
 from rsic_batch.models.encoder import Backbone, Maps
-from rsic_batch.models.spec import CaptionerSpec
+from rsic_batch.models.language.model import Prompt
 from rsic_batch.models.vocabulary import START
+from rsic_batch.retrieval.consensus import Agreement
 from rsic_batch.training import team
 from rsic_batch.training.frozen import LanguageStates, Material
 from rsic_batch.training.images import Batch, prefetch
@@ -20,11 +23,23 @@ from rsic_batch.training.recipe import CaptionerRecipe
 from rsic_batch.training.workspace import Workspace
 
 _MOST_VALIDATED = 500
+_LEAST_WEIGHT = 0.2
 
 
-def maps_needed(spec: CaptionerSpec) -> tuple[str, ...]:
-    necks = spec.members if spec.neck == "recurrent_pooling" else (spec.neck,)
-    return ("coarse",) if set(necks) <= {"grid", "pyramid"} else ("fine", "coarse")
+def caption_weights(captions: Sequence[Sequence[str]], focus: float) -> list[dict[str, float]]:
+    """For each image, what its captions count for: more, the more they agree with the others.
+
+    The likeliest sentence then scores well against any of them, and few beams stay alive.
+    """
+    if not focus:
+        return [dict.fromkeys(texts, 1.0) for texts in captions]
+    agreement, weighed = Agreement(captions), []
+    for texts in captions:
+        support = agreement.among(texts).mean(1)
+        weights = np.exp(focus * (support - support.max()))
+        weights[weights < _LEAST_WEIGHT] = 0
+        weighed.append(dict(zip(texts, (weights / weights.mean()).tolist(), strict=True)))
+    return weighed
 
 
 class CaptionerTask(Task):
@@ -35,29 +50,34 @@ class CaptionerTask(Task):
         recipe: CaptionerRecipe,
         train: Material,
         validation: Material,
+        beam_width: int,
     ) -> None:
         """`backbone` is given only if it is to be trained."""
         super().__init__()
         self.decoder, self.backbone = captioner.decoder, backbone
         self.captioner, self._recipe = captioner, recipe
-        self._train, self._validation = train, validation
+        self.material, self._validation, self._beam_width = train, validation, beam_width
         self._prompts = captioner.prompts(train.retrieved)
-        self._states: LanguageStates | None = None
         together = recipe.captions_together
         captions = [example.captions for example in train.images.examples]
+        self._weights = caption_weights(captions, recipe.focus)
+        counted = [
+            [text for text in texts if weights[text]]
+            for texts, weights in zip(captions, self._weights, strict=True)
+        ]
         self._groups = [
-            (image, Counter(captions[image][first : first + together]))
+            (image, Counter(counted[image][first : first + together]))
             for image in train.images.balanced()
-            for first in range(0, len(captions[image]), together)
+            for first in range(0, len(counted[image]), together)
         ]
         self.sizes = [(len(texts), max(map(len, texts))) for _, texts in self._groups]
 
     def cache_language_states(self, workspace: Workspace, name: str) -> None:
-        examples = self._train.images.examples
         pairs = {
             (prompt, caption)
             for row, prompt in enumerate(self._prompts)
-            for caption in examples[row % len(examples)].captions
+            for caption, weight in self._weights[row % len(self._weights)].items()
+            if weight
         }
         self._states = LanguageStates(workspace, name, self.captioner, pairs)
 
@@ -65,9 +85,9 @@ class CaptionerTask(Task):
         return self._recipe.encoder_learning_rate if parameter.startswith("backbone.") else default
 
     def batch(self, items: Sequence[int], epoch: int) -> Batch:
-        images = self._train.images
+        images = self.material.images
         groups = [self._groups[item] for item in items]
-        views = [int(images.generator(item, epoch).integers(self._train.views)) for item in items]
+        views = [int(images.generator(item, epoch).integers(self.material.views)) for item in items]
         rows = [
             v * len(images.examples) + image for v, (image, _) in zip(views, groups, strict=True)
         ]
@@ -79,32 +99,37 @@ class CaptionerTask(Task):
         shape = len(groups), max(len(texts) for _, texts in groups)
         tokens = torch.full((*shape, encoded.shape[1]), START)
         # A caption that an image repeats is run once, and counted as often as it stands.
-        repeats = torch.zeros(*shape, 1)
+        weights = torch.zeros(*shape, 1)
         where = [b for b, _, _ in places], [k for _, k, _ in places]
         tokens[where] = encoded
-        repeats[where] = torch.tensor([[float(groups[b][1][text])] for b, _, text in places])
-        batch = self._pictures(self._train, rows) | {"tokens": tokens, "repeats": repeats}
-        if self._states and self.captioner.language:
-            steps = encoded.shape[1] - 1
-            batch["states"] = torch.zeros(*shape, steps, self.captioner.language.size).half()
-            for b, k, text in places:
-                states = self._states.of(self._prompts[rows[b]], text)[:steps]
-                batch["states"][b, k, : len(states)] = states
+        weights[where] = torch.tensor(
+            [[n * self._weights[i][text]] for i, texts in groups for text, n in texts.items()]
+        )
+        batch = self.pictures(self.material, rows) | {"tokens": tokens, "weights": weights}
+        if self.captioner.language:
+            pairs = [(self._prompts[rows[b]], text) for b, _, text in places]
+            states = self.language_states(pairs)[:, : encoded.shape[1] - 1]
+            batch["states"] = states.new_zeros(*shape, *states.shape[1:])
+            batch["states"][where] = states
         return batch
+
+    def language_states(self, pairs: Sequence[tuple[Prompt, str]]) -> Tensor:
+        """[N, at least the longest caption's tokens, D]"""
+        return pad_sequence([self._states.of(*pair) for pair in pairs], batch_first=True)
 
     def forward(self, batch: Batch) -> Tensor:
         previous, wanted = batch["tokens"][..., :-1], batch["tokens"][..., 1:]
-        real, repeats = wanted != START, batch["repeats"]
+        real, weights = wanted != START, batch["weights"]
         hidden, attention = self.decoder(self._regions(batch), previous)
         states = batch["states"][real].float() if "states" in batch else None
         logits = self.decoder.logits(hidden[real], states)
         loss = _team_mean(
-            cross_entropy(logits, wanted[real], reduction="none"), (real * repeats)[real]
+            cross_entropy(logits, wanted[real], reduction="none"), (real * weights)[real]
         )
         if self.decoder.spec.attention == "soft":
             # Xu et al.'s doubly stochastic penalty: each region should get one word's attention.
             misses = (1 - (attention * real[..., None]).sum(2)).square().mean(2)
-            loss = loss + _team_mean(misses, repeats[..., 0])
+            loss = loss + _team_mean(misses, weights[..., 0])
         return loss
 
     def validate(self) -> Validation:
@@ -120,21 +145,18 @@ class CaptionerTask(Task):
         captioner, written = self.captioner, []
         size = captioner.hardware.decoder_batch // (8 if self.backbone else 1)
         chunks = [rows[first : first + size] for first in range(0, len(rows), size)]
-        batches = prefetch(
-            lambda chunk: self._pictures(material, chunk), chunks, captioner.hardware
-        )
+        batches = prefetch(lambda chunk: self.pictures(material, chunk), chunks, captioner.hardware)
         for chunk, batch in zip(chunks, batches, strict=True):
             prompts = captioner.prompts([material.retrieved[row] for row in chunk])
-            written += captioner.look(self._regions(batch), prompts).write(width=5, margin=margin)
+            written += captioner.look(self._regions(batch), prompts).write(self._beam_width, margin)
         return written
 
-    def _pictures(self, material: Material, rows: Sequence[int]) -> Batch:
+    def pictures(self, material: Material, rows: Sequence[int]) -> Batch:
         if self.backbone:
-            views = (divmod(row, len(material.images.examples)) for row in rows)
-            return {"tiles": torch.stack([material.images.view(image, v) for v, image in views])}
+            return {"tiles": material.tiles(rows)}
         return {
             key: torch.stack([material.features.row(key, row) for row in rows])
-            for key in maps_needed(self.decoder.spec)
+            for key in self.decoder.spec.maps
         }
 
     def _regions(self, batch: Batch) -> Tensor:

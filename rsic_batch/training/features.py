@@ -6,11 +6,14 @@ from copy import deepcopy
 import torch
 from torch import Tensor
 
+from rsic_batch.inference.cpu_runtime import fastest_encoder
 from rsic_batch.models.encoder import Encoder
 from rsic_batch.models.seeing import FastEncoder
 from rsic_batch.training.images import Batch, Images, prefetch
 from rsic_batch.training.loop import Trainer
 from rsic_batch.training.workspace import Cache
+
+_CHUNKS_WORTH_AN_EXPORT = 2
 
 
 def cache_features(
@@ -28,7 +31,8 @@ def cache_features(
 
     @torch.no_grad()
     def compute(chunks: Sequence[range]) -> Iterator[Batch]:
-        fast = FastEncoder(deepcopy(encoder), trainer.hardware)
+        set_up = fastest_encoder if len(chunks) > _CHUNKS_WORTH_AN_EXPORT else FastEncoder
+        fast = set_up(deepcopy(encoder), trainer.hardware)
         for batch in prefetch(load, chunks, trainer.hardware):
             seen = [fast.maps(part) for part in batch["tiles"].split(fast.hardware.encoder_batch)]
             kept = {key: torch.cat([getattr(each, key).half() for each in seen]) for key in maps}

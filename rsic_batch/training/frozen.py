@@ -8,11 +8,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from rsic_batch.inference.ballot import Ballot
+from rsic_batch.inference.info import Selection
 from rsic_batch.models.captioner import Captioner
 from rsic_batch.models.language.model import Prompt
+from rsic_batch.models.spec import PromptKind
+from rsic_batch.retrieval.consensus import Agreement
 from rsic_batch.retrieval.gallery import Gallery
 from rsic_batch.retrieval.shards import ShardedIndex
 from rsic_batch.training.images import Batch, Images
+from rsic_batch.training.linear import fit_probe
 from rsic_batch.training.workspace import Cache, Workspace
 
 
@@ -22,22 +27,42 @@ class Material:
 
     images: Images
     features: Cache
-    retrieved: list[list[str]]  # for each row, its nearest other example's captions
+    retrieved: list[list[str]]  # for each row, the captions that prompt it
 
     @property
     def views(self) -> int:
         return len(self.retrieved) // len(self.images.examples)
 
+    def tiles(self, rows: Sequence[int]) -> Tensor:
+        views = (divmod(row, len(self.images.examples)) for row in rows)
+        return torch.stack([self.images.view(image, view) for view, image in views])
+
 
 def nearest_others(
-    gallery: Gallery, embeddings: NDArray[np.floating], digests: Sequence[str]
-) -> list[int]:
-    """The nearest gallery row of each embedding that is not its own image or a copy of it."""
-    copies = max(np.unique_counts(gallery.digests).counts)
-    found = ShardedIndex.of(gallery.embeddings).search(embeddings, int(copies) + 1).ids.tolist()
+    gallery: Gallery, embeddings: NDArray[np.floating], digests: Sequence[str], count: int
+) -> Iterator[tuple[NDArray[np.int64], NDArray[np.float32]]]:
+    """Each embedding's nearest gallery rows and similarities, less its own image and copies."""
+    copies = int(max(np.unique_counts(gallery.digests).counts))
+    similarities, ids = ShardedIndex.of(gallery.embeddings).search(embeddings, copies + count)
+    for rows, nearness, digest in zip(ids, similarities, digests, strict=True):
+        others = [rank for rank, row in enumerate(rows) if gallery.digests[row] != digest] or [0]
+        yield rows[others[:count]], nearness[others[:count]]
+
+
+def retrieve_prompts(
+    gallery: Gallery,
+    embeddings: NDArray[np.floating],
+    digests: Sequence[str],
+    kind: PromptKind,
+    selection: Selection,
+) -> list[list[str]]:
+    """What the engine would prompt with, had the gallery never seen these images."""
+    agreement, (names, probe) = Agreement(gallery.captions), fit_probe(gallery)
+    classes = [names[i] for i in probe.classify(embeddings)[0]] if names else [None] * len(digests)
+    neighbours = nearest_others(gallery, embeddings, digests, selection.neighbours)
     return [
-        next((row for row in rows if gallery.digests[row] != digest), rows[0])
-        for rows, digest in zip(found, digests, strict=True)
+        Ballot.of(*found, name, gallery, agreement).prompt(kind, selection)
+        for found, name in zip(neighbours, classes, strict=True)
     ]
 
 

@@ -17,6 +17,7 @@ from torch.utils.tensorboard import SummaryWriter
 from rsic_batch.errors import RsicError
 from rsic_batch.models.hardware import Hardware
 from rsic_batch.training import team
+from rsic_batch.training.depthwise import depthwise_in_float32
 from rsic_batch.training.images import Batch, prefetch
 from rsic_batch.training.recipe import Schedule
 from rsic_batch.training.workspace import Workspace
@@ -75,7 +76,8 @@ class Trainer:
         patience = schedule.stop_after if schedule.decay == "plateau" else None
         while progress.epoch < schedule.epochs and progress.epochs_without_gain != patience:
             started = time.monotonic()
-            loss = self._epoch(name, task, model, optimizer, schedule, progress)
+            with depthwise_in_float32(task):
+                loss = self._epoch(name, task, model, optimizer, schedule, progress)
             with torch.no_grad(), self.hardware.autocast():
                 validation = task.eval().validate()
             validation = team.by_leader(lambda: validation)  # noqa: B023
@@ -180,7 +182,8 @@ def _optimizer(task: Task, schedule: Schedule) -> torch.optim.Optimizer:
         [
             {"params": group, "peak": rate, "weight_decay": decay}
             for (rate, decay), group in groups.items()
-        ]
+        ],
+        fused=True,
     )
 
 

@@ -62,11 +62,17 @@ class CaptionerRecipe(Settings):
     schedule: Schedule = Schedule(epochs=12, batch_size=16, learning_rate=2e-3)
     captions_together: int = Field(default=5, ge=1)
     """Captions of one image that form one item of a batch."""
+    focus: float = Field(default=20, ge=0)
+    """How much more an image's most typical captions count than its odd ones. At 0, all alike."""
     augment: Augmentation = "turns"
     views: int = Field(default=2, ge=1)
     """Cached copies of each image: itself, and then augmented ones."""
     encoder_learning_rate: float = Field(default=0, ge=0)
     """Above 0, the encoder trains along with the captioner, and the gallery is built again."""
+
+    @property
+    def cached_maps(self) -> tuple[str, ...]:
+        return () if self.encoder_learning_rate else self.model.maps
 
 
 class Recipe(Settings):
@@ -111,15 +117,18 @@ def _values(recipe: str | Path | Mapping[str, Any], seen: tuple[str, ...]) -> di
 
 def _read(recipe: str) -> dict[str, Any]:
     names = {file.stem: file for file in sorted(NAMED.glob("*.yaml"))}
-    file = locate(names.get(recipe, recipe))
+    file = locate(names.get(recipe.lower(), recipe))
     if not file.is_file():
         raise InputError(f"{recipe} is no recipe. Give a YAML file, or one of: {', '.join(names)}.")
     try:
-        values = yaml.safe_load(file.read()) or {}
+        values = yaml.safe_load(file.read())
     except yaml.YAMLError as error:
         raise InputError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(values, dict):
         raise InputError(f"{file} must hold `key: value` lines, such as `extends: default`.")
+    # The file that a recipe extends is looked for beside it first.
+    if (parent := str(values.get("extends"))) not in names and (file.parent / parent).is_file():
+        values["extends"] = str(file.parent / parent)
     return {"name": Path(file.name).stem, **values}
 
 

@@ -56,6 +56,7 @@ class Cache:
         compute: Callable[[Sequence[range]], Iterable[dict[str, Tensor]]],
     ) -> None:
         """`compute` yields the tensors of each range it is given. Workers share the chunks out."""
+        self._items = items
         starts = range(0, items, self.CHUNK)
         chunks = {f"{name}-{i}.safetensors": range(i, min(i + self.CHUNK, items)) for i in starts}
         present = workspace.names()
@@ -67,6 +68,9 @@ class Cache:
             workspace.put(file, save({key: t.contiguous().cpu() for key, t in tensors.items()}))
         team.wait()
         self._files: list[Any] = [safe_open(workspace.get(file), "pt") for file in chunks]
+
+    def __len__(self) -> int:
+        return self._items
 
     def row(self, key: str, item: int) -> Tensor:
         return self._files[item // self.CHUNK].get_slice(key)[item % self.CHUNK]

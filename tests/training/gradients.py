@@ -11,7 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 from rsic_batch.storage import locate
 from rsic_batch.training import loop, team
 from rsic_batch.training.job import plan_job
-from rsic_batch.training.run import _Run, run_job
+from rsic_batch.training.run import run_job
 
 
 def gradients(dataset, recipe, folder):
@@ -24,7 +24,10 @@ def gradients(dataset, recipe, folder):
         found.append(torch.cat([p.grad.flatten() for p in task.parameters()]))
 
     soft = {"extends": str(recipe), "captioner": {"model": {"attention": "soft"}}}
-    with mock.patch.object(loop.Trainer, "fit", first_batch), mock.patch.object(_Run, "publish"):
+    with (
+        mock.patch.object(loop.Trainer, "fit", first_batch),
+        mock.patch("rsic_batch.training.run.publish"),
+    ):
         run_job(plan_job([dataset], locate(folder), soft, None), gpu=False)
     return found
 

@@ -55,6 +55,7 @@ def test_every_recipe_runs_through_the_command(
         ("extends: nothing", "nothing is no recipe"),
         ("a: [", "not valid YAML"),
         ("- a", "key: value"),
+        ("", "key: value"),
     ],
 )
 def test_a_bad_recipe_is_explained(tmp_path, text, message):
@@ -68,3 +69,10 @@ def test_a_recipe_changes_only_what_it_names(tmp_path):
     (tmp_path / "r.yaml").write_text(text, encoding="utf-8-sig")
     schedule = load_recipe(tmp_path / "r.yaml").encoder.schedule
     assert (schedule.learning_rate, schedule.batch_size) == (3e-4, 64)
+
+
+def test_a_recipe_extends_the_file_beside_it(tmp_path):
+    (tmp_path / "base.yaml").write_text("extends: Paper\nseed: 7")
+    (tmp_path / "r.yaml").write_text("extends: base.yaml")
+    recipe = load_recipe(tmp_path / "r.yaml")
+    assert (recipe.seed, recipe.encoder.augment) == (7, "paper")

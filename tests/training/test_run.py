@@ -61,6 +61,8 @@ def test_fine_tuning_keeps_the_encoder_and_the_old_examples(tiny_model, tmp_path
     old, new = open_model(tiny_model), open_model(tuned)
     assert new.info.checksums[ENCODER] == old.info.checksums[ENCODER]
     assert new.info.checksums[DECODER] != old.info.checksums[DECODER]
+    # Two held-out bricks say nothing of how unlike the gallery a familiar tile may be.
+    assert new.info.calibration == old.info.calibration
     found = caption_colours(tuned, [RED, GROUNDS["water"][0]])
     assert found.scene_class == ["brick", "water"]
     assert found.caption[0] == "dense yellow cars"
@@ -98,7 +100,8 @@ def test_a_training_image_retrieves_neither_itself_nor_its_copies():
     embeddings = np.float16([[1, 0], [1, 0], [0.8, 0.6], [0, 1]])
     digests = ["a", "a", "b", "c"]
     gallery = Gallery(embeddings, list("wxyz"), digests, [None] * 4, [["x"]] * 4, ["dataset"] * 4)
-    assert nearest_others(gallery, embeddings, digests) == [2, 2, 0, 2]
+    found = [rows.tolist() for rows, _ in nearest_others(gallery, embeddings, digests, 2)]
+    assert found == [[2, 3], [2, 3], [0, 1], [2, 0]]
 
 
 def test_nothing_is_overwritten_unasked(tiny_dataset, tiny_recipe, tiny_model, tmp_path):

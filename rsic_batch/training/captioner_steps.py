@@ -1,0 +1,86 @@
+"""A run's work on decoders: the writer of the gallery's text, and the captioner itself."""
+
+import json
+from dataclasses import dataclass, replace
+
+import torch
+
+from rsic_batch.datasets.example import Example
+from rsic_batch.inference import networks
+from rsic_batch.inference.folder import DECODER
+from rsic_batch.models.decoder import Decoder
+from rsic_batch.models.encoder import Encoder
+from rsic_batch.retrieval.gallery import Gallery
+from rsic_batch.training.captioner_task import CaptionerTask
+from rsic_batch.training.encoder_steps import embeddings_of
+from rsic_batch.training.features import cache_views
+from rsic_batch.training.frozen import Material, retrieve_prompts
+from rsic_batch.training.recipe import CaptionerRecipe, Schedule
+from rsic_batch.training.setting import Setting
+from rsic_batch.training.workspace import Cache
+
+_WRITTEN_MARGIN = 3.0
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The training images as the encoder saw them."""
+
+    encoder: Encoder
+    features: Cache
+    gallery: Gallery
+
+
+def write_gallery_text(
+    run: Setting, seen: Seen, schedule: Schedule
+) -> tuple[Decoder, list[Example]]:
+    """A decoder with no language model, and the training examples with its captions."""
+    captioner = run.recipe.captioner
+    changes = {"model": replace(captioner.model, fusion="none"), "schedule": schedule, "focus": 0}
+    task = fit_captioner(run, "writer", captioner.model_copy(update=changes), seen)
+
+    def write() -> bytes:
+        with torch.no_grad(), run.hardware.autocast():
+            written = task.write(task.material, range(len(run.job.train)), _WRITTEN_MARGIN)
+        return json.dumps([list(captions) for captions in written]).encode()
+
+    written = json.loads(run.workspace.once("written.json", write).read_bytes())
+    pairs = zip(run.job.train, written, strict=True)
+    return task.decoder, [replace(example, captions=tuple(texts)) for example, texts in pairs]
+
+
+def fit_captioner(
+    run: Setting, name: str, recipe: CaptionerRecipe, seen: Seen, start: Decoder | None = None
+) -> CaptionerTask:
+    spec, job, encoder = recipe.model, run.job, seen.encoder
+    source = run.source if run.source and run.source.info.captioner == spec else None
+    vocabulary = networks.load_vocabulary(spec, source.info.pieces if source else [])
+    vocabulary = vocabulary.extended(text for example in job.train for text in example.captions)
+    torch.manual_seed(run.recipe.seed)
+    captioner = networks.new_captioner(spec, encoder, vocabulary, run.hardware)
+    if source:
+        captioner.decoder.grow_from(networks.read_weights((source.path / DECODER).read_bytes()))
+    elif start:
+        captioner.decoder.grow_from(start.state_dict())
+
+    def prompts(features: Cache, digests: list[str]) -> list[list[str]]:
+        if not captioner.prompted:
+            return [[]] * len(features)
+        embeddings, repeated = embeddings_of(encoder, features), len(features) // len(digests)
+        return retrieve_prompts(
+            seen.gallery, embeddings, digests * repeated, spec.prompt, run.recipe.selection
+        )
+
+    images = run.images(job.train, recipe.augment)
+    train = Material(images, seen.features, prompts(seen.features, job.digests))
+    held_out = run.images(job.validation, "none")
+    features = cache_views(run.trainer, "validation", encoder, held_out, 1, recipe.cached_maps)
+    validation = Material(held_out, features, prompts(features, [""]))
+    backbone = encoder.backbone.requires_grad_() if recipe.encoder_learning_rate else None
+    width = run.recipe.selection.beam_width
+    task = CaptionerTask(captioner, backbone, recipe, train, validation, width)
+    if captioner.language and recipe.schedule.epochs:
+        task.cache_language_states(run.workspace, "language")
+    run.trainer.fit(name, task, recipe.schedule)
+    encoder.cpu()
+    return task
