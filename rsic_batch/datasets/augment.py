@@ -15,12 +15,13 @@ from rsic_batch.choices import Augmentation
 
 # Images here are float [3, H, W], from 0 to 1.
 Change = Callable[[Tensor, Generator], Tensor]
+_LEFT_CLEAN = 0.25
 
 
 def augment(
     tile: Tensor, kind: Augmentation, rng: Generator, other: Callable[[], Tensor]
 ) -> Tensor:
-    """uint8 [H, W, 3] in and out. `other` gives a training image, to borrow colours from."""
+    """uint8 [H, W, 3] in and out. `other` gives a training image, to borrow from."""
     if kind == "none":
         return tile
 
@@ -29,11 +30,16 @@ def augment(
         # In full, it can turn a forest into a desert; `scenes` wants only another sensor's tint.
         return matched if kind == "paper" else image.lerp(matched, rng.uniform(0, 0.4))
 
+    def add_neighbour(image: Tensor, rng: Generator) -> Tensor:
+        """A real tile is seldom one thing, and its caption should name the larger part."""
+        return image.where(_one_side(image, rng, least=0.25), _to_float(other()))
+
     chances: dict[Augmentation, list[tuple[float, Change]]] = {
         "turns": [],
         "paper": [(0.5, borrow_colours), (0.5, _expose)],
         "scenes": [
             (0.7, _zoom),
+            (0.35, add_neighbour),
             (0.2, borrow_colours),
             (0.7, _expose),
             (0.7, _tint),
@@ -47,6 +53,8 @@ def augment(
     image = _to_float(tile.flip(0) if rng.random() < 0.5 else tile).rot90(
         int(rng.integers(4)), (1, 2)
     )
+    if kind == "scenes" and rng.random() < _LEFT_CLEAN:
+        return _to_tile(image)
     for chance, change in chances[kind]:
         if rng.random() < chance:
             image = change(image, rng).clamp(0, 1)
@@ -142,11 +150,14 @@ def _compress(image: Tensor, rng: Generator) -> Tensor:
 
 def _cut_edge(image: Tensor, rng: Generator) -> Tensor:
     """Black beyond a straight line, as at the edge of a scene."""
+    return image * _one_side(image, rng, least=-0.3)
+
+
+def _one_side(image: Tensor, rng: Generator, least: float) -> Tensor:
+    """The pixels on one side of a line, which lies `least` half-widths past the centre or more."""
     angle = rng.integers(4) * math.pi / 2 if rng.random() < 0.5 else rng.uniform(0, 2 * math.pi)
     steps = torch.linspace(-1, 1, image.shape[1])
-    return image * (
-        math.cos(angle) * steps + math.sin(angle) * steps[:, None] < rng.uniform(-0.3, 0.8)
-    )
+    return math.cos(angle) * steps + math.sin(angle) * steps[:, None] < rng.uniform(least, 0.8)
 
 
 def _noise(like: Tensor, rng: Generator) -> Tensor:

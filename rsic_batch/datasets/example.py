@@ -44,6 +44,10 @@ class Example:
     origin: str = ""  # the file and row that list it, for messages
     cut: Cut | None = None
 
+    @property
+    def dataset(self) -> str:
+        return self.id.partition("/")[0]
+
 
 def load_image(example: Example, size: int) -> NDArray[np.uint8]:
     """The whole image, resized to [size, size, 3]."""

@@ -1,8 +1,7 @@
 """The captioned examples that a model retrieves from."""
 
-from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Literal
 
@@ -11,9 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from rsic_batch.retrieval.class_words import class_fit
+
 # Who wrote an example's captions: its dataset, a model, or a user with `rsic gallery add`.
 Author = Literal["dataset", "model", "user"]
-_STRAY_RATIO = 10
 
 
 @dataclass(frozen=True)
@@ -36,21 +36,19 @@ class Gallery:
         return Gallery(np.concatenate([kept.embeddings, newer.embeddings]), **columns)
 
     def without_strays(self) -> "Gallery":
-        """Less the model-captioned examples whose first caption plainly belongs to another class.
+        """Less the model's captions whose words fit another class, and examples left with none.
 
-        They echo mistakes in the datasets: UCM calls some houses farmland.
+        They echo the datasets, which call some houses farmland and some warehouses parked cars.
         """
-        users: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
-        for captions, name in zip(self.captions, self.classes, strict=True):
-            for text in captions:
-                users[text][name] += 1
-
-        def strays(row: int) -> bool:
-            counts = users[self.captions[row][0]]
-            rare_here = max(counts.values()) >= _STRAY_RATIO * counts[self.classes[row]]
-            return self.authors[row] == "model" and rare_here
-
-        return self._only([row for row in range(len(self)) if not strays(row)])
+        if "model" not in self.authors:
+            return self
+        fits = class_fit(self.captions, self.classes)
+        captions = [
+            [text for text in texts if author != "model" or fits(text, name)]
+            for texts, name, author in zip(self.captions, self.classes, self.authors, strict=True)
+        ]
+        kept = [row for row, texts in enumerate(captions) if texts]
+        return replace(self, captions=captions)._only(kept)
 
     def _only(self, rows: list[int]) -> "Gallery":
         columns = {name: [getattr(self, name)[row] for row in rows] for name in _TEXT_COLUMNS}

@@ -10,7 +10,7 @@ from rsic_batch.training.job import Job
 
 
 def model_card(job: Job, info: ModelInfo, scores: ValidationScores) -> str:
-    counts = Counter(example.id.partition("/")[0] for example in job.train)
+    counts = Counter(example.dataset for example in job.train)
     data = ", ".join(f"{count:,} images of {name}" for name, count in counts.items())
     table = "\n".join(f"| `{name}` | {b:.3f} | {c:.2f} |" for name, (b, c) in scores.items())
     author = "written by a model" if job.recipe.writer else "the datasets' own"

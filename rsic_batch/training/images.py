@@ -31,7 +31,7 @@ class Images:
 
     def balanced(self) -> list[int]:
         """One epoch's images. A small dataset's repeat, so that a large one does not drown it."""
-        datasets = [example.id.partition("/")[0] for example in self.examples]
+        datasets = [example.dataset for example in self.examples]
         sizes = Counter(datasets)
         repeats = {name: round(sqrt(max(sizes.values()) / size)) for name, size in sizes.items()}
         return [index for index, name in enumerate(datasets) for _ in range(repeats[name])]

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rsic_batch.choices import Augmentation
-from rsic_batch.datasets.augment import _match_histograms, augment, not_ground
+from rsic_batch.datasets.augment import _match_histograms, _one_side, augment, not_ground
 
 TILE, OTHER = torch.randint(256, (2, 32, 32, 3), generator=torch.Generator().manual_seed(0)).byte()
 
@@ -29,3 +29,11 @@ def test_matching_takes_on_the_other_images_histogram():
     target = OTHER // 4 + 100
     matched = _match_histograms(TILE, target)
     assert (matched.flatten().sort()[0].int() - target.flatten().sort()[0]).abs().max() <= 1
+
+
+def test_a_neighbouring_image_never_takes_most_of_the_tile():
+    shares = [
+        float(_one_side(TILE.permute(2, 0, 1), np.random.default_rng(seed), 0.25).float().mean())
+        for seed in range(200)
+    ]
+    assert 0.6 < min(shares) < max(shares) < 1
