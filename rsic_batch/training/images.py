@@ -67,7 +67,8 @@ def prefetch(
     loader: DataLoader[Any] = DataLoader(
         keys,  # type: ignore[arg-type]
         batch_size=None,
-        collate_fn=make,  # type: ignore[arg-type]
+        # A caller's autocast is meant for the model, and refuses to stack float16 features.
+        collate_fn=torch.autocast("cpu", enabled=False)(make),
         num_workers=min(torch.get_num_threads() - 1, len(keys) // 2) if on_gpu else 0,
         pin_memory=on_gpu,
     )

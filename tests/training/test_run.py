@@ -1,7 +1,9 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from safetensors.torch import load_file
 
@@ -9,6 +11,7 @@ import rsic_batch
 from rsic_batch.errors import InputError
 from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import DECODER, ENCODER, open_model
+from rsic_batch.models.hardware import Hardware
 from rsic_batch.retrieval.gallery import Gallery
 from rsic_batch.training import loop
 from rsic_batch.training.frozen import nearest_others
@@ -42,6 +45,17 @@ def test_an_interrupted_run_resumes_to_the_same_weights(
     resumed = train_here(tiny_dataset, tmp_path / "broken", settings)
     assert epochs == ["encoder"] * 3 + ["captioner"] * 5
     assert open_model(resumed).info.checksums == open_model(whole).info.checksums
+
+
+def test_it_trains_in_bfloat16_whatever_this_cpu_has(
+    tiny_dataset, tiny_model, tmp_path, monkeypatch
+):
+    hardware = replace(Hardware.detect(gpu=False), dtype=torch.bfloat16)
+    monkeypatch.setattr(Hardware, "detect", lambda *_, **__: hardware)
+    settings = {"captioner": {"views": 1, "schedule": {"epochs": 1}}}
+    settings["encoder"] = {"schedule": {"epochs": 0}}
+    tuned = train_here(tiny_dataset, tmp_path / "m", settings, tiny_model)
+    assert "water" in caption_colours(tuned, [GROUNDS["water"][0]]).caption[0]
 
 
 def test_frozen_layers_and_their_statistics_stay(tiny_dataset, tiny_model, tmp_path):
