@@ -19,9 +19,9 @@ from rsic_batch.training.linear import softmax_regression
 
 _MOST_IMAGES = 1000
 _FEWEST_IMAGES = 50
-_SHARPNESSES = (12.0, 6.0, 20.0, 35.0)
-_DECODER_SHARES = (0.3, 0.15, 0.5, 0.7)
-_FLUENCIES = (0.0, 0.1, 0.3)
+_SHARPNESSES = (6.0, 3.0, 12.0, 24.0)
+_DECODER_SHARES = (0.1, 0.03, 0.2, 0.4)
+_FLUENCIES = (0.0, 0.03, 0.1)
 _RIGHT_CIDER = 0.5
 _DECODERS: tuple[Decoder, ...] = get_args(Decoder)
 
