@@ -1,6 +1,8 @@
 """One tile's candidate captions, and the vote among them (minimum Bayes risk under CIDEr)."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +16,10 @@ from rsic_batch.retrieval.gallery import Gallery
 Floats = NDArray[np.float32]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Ballot:
     texts: list[str]  # the retrieved captions, nearest first, then the decoder's other hypotheses
-    agreement: Floats  # [texts, texts]
+    measure: Agreement
     votes: Floats  # [neighbours, texts] each neighbour's one vote, split among its captions
     similarities: Floats  # [neighbours]
     by_user: bool
@@ -43,13 +45,24 @@ class Ballot:
             for text in captions:
                 row[columns[text]] += 1 / len(captions)
         by_user, nearest = gallery.authors[neighbours[0]] == "user", gallery.captions[neighbours[0]]
-        return cls(texts, agreement.among(texts), votes, similarities[voters], by_user, nearest)
+        return cls(texts, agreement, votes, similarities[voters], by_user, nearest)
 
-    def with_hypotheses(self, hypotheses: dict[str, float], agreement: Agreement) -> "Ballot":
-        ballot = replace(self, written=tuple(hypotheses), log_probabilities=dict(hypotheses))
+    @cached_property
+    def agreement(self) -> Floats:
+        """[texts, texts]"""
+        return self.measure.among(self.texts)
+
+    @cached_property
+    def coverage(self) -> Floats:
+        """[texts, neighbours]"""
+        return self.measure.coverage(self.texts, self.votes.T > 0)
+
+    def with_hypotheses(self, hypotheses: dict[str, float]) -> "Ballot":
+        ballot = copy(self)  # keeps the tables above, where no text is new
         if new := [text for text in hypotheses if text not in self.texts]:
-            texts, votes = self.texts + new, np.pad(self.votes, ((0, 0), (0, len(new))))
-            ballot = replace(ballot, texts=texts, votes=votes, agreement=agreement.among(texts))
+            votes = np.pad(self.votes, ((0, 0), (0, len(new))))
+            ballot = replace(self, texts=self.texts + new, votes=votes)
+        ballot.written, ballot.log_probabilities = tuple(hypotheses), dict(hypotheses)
         return ballot
 
     def prompt(self, kind: PromptKind, selection: Selection) -> list[str]:
@@ -60,7 +73,11 @@ class Ballot:
 
     def support(self, selection: Selection) -> Floats:
         """Each text's expected agreement with the neighbours' captions."""
-        return np.asarray(self.agreement @ (self._weights(selection) @ self.votes))
+        weights = self._weights(selection)
+        support = self.agreement @ (weights @ self.votes)
+        if selection.caution:
+            support += selection.caution * (self.coverage @ weights)
+        return np.asarray(support)
 
     def shortlist(self, selection: Selection) -> list[int]:
         """The retrieved captions with most support, best first."""

@@ -64,7 +64,7 @@ class Judge:
     ) -> list[Ballot]:
         """`score` is the decoder's opinion of retrieved captions, which only `fusion` needs."""
         pairs = zip(ballots, hypotheses, strict=True)
-        ballots = [ballot.with_hypotheses(found, self._agreement) for ballot, found in pairs]
+        ballots = [ballot.with_hypotheses(found) for ballot, found in pairs]
         if score:
             scored = score([ballot.unscored(self.info.selection) for ballot in ballots])
             for ballot, scores in zip(ballots, scored, strict=True):

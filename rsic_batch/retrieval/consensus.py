@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from hashlib import blake2b
 from math import log, sqrt
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,17 +43,22 @@ def count_images_by_phrase(captions: Iterable[Sequence[str]], orders: int = ORDE
     return counts
 
 
-class Agreement:
-    """CIDEr-D between captions, from 0 to 1, without its clipping of repeated n-grams."""
+class _Phrases(NamedTuple):
+    keys: NDArray[np.int64]
+    weights: NDArray[np.float32]  # CIDEr's
+    shares: NDArray[np.float32]  # of the caption, with each order counting alike
+    words: int
 
+
+class Agreement:
     def __init__(self, captions_by_image: Sequence[Sequence[str]]) -> None:
         self._images = len(captions_by_image)
         self._images_with = count_images_by_phrase(captions_by_image)
         self._vector = lru_cache(_REMEMBERED_CAPTIONS)(self._weigh)
 
     def among(self, captions: Sequence[str]) -> NDArray[np.float32]:
-        """[N, N], symmetric."""
-        keys, weights, lengths = zip(*map(self._vector, captions), strict=True)
+        """[N, N] CIDEr-D, from 0 to 1, without its clipping of repeated n-grams."""
+        keys, weights, _, lengths = zip(*map(self._vector, captions), strict=True)
         _, columns, uses = np.unique(np.concatenate(keys), return_inverse=True, return_counts=True)
         vectors = np.zeros((len(captions), len(uses)), np.float32)
         rows = np.repeat(np.arange(len(captions)), [len(each) for each in keys])
@@ -65,15 +71,31 @@ class Agreement:
         np.fill_diagonal(cosines, np.einsum("ap,ap->a", vectors, vectors))
         return np.asarray(cosines * np.exp(-(gaps**2) / (2 * _LENGTH_DEVIATION**2)))
 
-    def _weigh(self, caption: str) -> tuple[NDArray[np.int64], NDArray[np.float32], int]:
-        keys, weights = [], []
+    def coverage(self, captions: Sequence[str], said_of: NDArray[np.bool_]) -> NDArray[np.float32]:
+        """[N, images] the share of a caption's phrases that some caption of each image has.
+
+        `said_of` [N, images] tells whose captions they are.
+        """
+        keys, _, shares, _ = zip(*map(self._vector, captions), strict=True)
+        sizes, all_keys = [len(each) for each in keys], np.concatenate(keys)
+        _, phrases, uses = np.unique(all_keys, return_inverse=True, return_counts=True)
+        by_phrase = np.repeat(said_of, sizes, axis=0)[np.argsort(phrases)]
+        has = np.logical_or.reduceat(by_phrase, np.cumsum(uses) - uses)
+        covered = has[phrases] * np.concatenate(shares)[:, None]
+        return np.add.reduceat(covered, np.cumsum(sizes) - sizes)
+
+    def _weigh(self, caption: str) -> _Phrases:
+        keys, weights, shares = [], [], []
         by_order = phrases_of(caption)
         for counts in by_order:
             raw = [count * self._rarity(phrase) for phrase, count in counts.items()]
             norm = sqrt(ORDERS * sum(weight**2 for weight in raw)) or 1
             keys += [int.from_bytes(blake2b(p.encode(), digest_size=7).digest()) for p in counts]
             weights += [weight / norm for weight in raw]
-        return np.array(keys, np.int64), np.array(weights, np.float32), by_order[0].total()
+            shares += [1 / (ORDERS * len(counts)) for _ in counts]
+        # A text with no words still needs a row to sum over.
+        columns = np.array([weights or [0], shares or [0]], np.float32)
+        return _Phrases(np.array(keys or [0], np.int64), *columns, by_order[0].total())
 
     def _rarity(self, phrase: str) -> float:
         return log((self._images + 1) / max(1, self._images_with[phrase]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import product
+from math import prod
 from typing import get_args
 
 import numpy as np
@@ -20,6 +21,7 @@ from rsic_batch.training.linear import softmax_regression
 _MOST_IMAGES = 1000
 _FEWEST_IMAGES = 50
 _SHARPNESSES = (6.0, 3.0, 12.0, 24.0)
+_CAUTIONS = (0.0, 0.2, 0.5)
 _DECODER_SHARES = (0.1, 0.03, 0.2, 0.4)
 _FLUENCIES = (0.0, 0.03, 0.1)
 _RIGHT_CIDER = 0.5
@@ -52,12 +54,13 @@ def calibrate(
         if too_few:
             return
         rules = [judge.info.selection.model_copy(update=option) for option in options]
-        best = max(rules, key=lambda rule: scores(ballots, decoder, rule)[1])
+        best = max(rules, key=lambda rule: prod(scores(ballots, decoder, rule)))
         judge.info = judge.info.model_copy(update={"selection": best})
 
-    # The sharpness decides which retrieved captions the decoder scores, so it is settled first.
+    # These two decide the prompt and the captions that the decoder scores, so they come first.
     retrieved = _ballots(vote(0, "retrieval"), "retrieval")
-    choose(retrieved, "retrieval", ({"sharpness": each} for each in _SHARPNESSES))
+    pairs = product(_SHARPNESSES, _CAUTIONS)
+    choose(retrieved, "retrieval", ({"sharpness": s, "caution": c} for s, c in pairs))
     plain = vote(0, *_DECODERS)
     mixes = product(_DECODER_SHARES, _FLUENCIES)
     choose(

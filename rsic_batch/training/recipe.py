@@ -93,7 +93,7 @@ class Recipe(Settings):
     encoder: EncoderRecipe = EncoderRecipe()
     captioner: CaptionerRecipe = CaptionerRecipe()
     selection: Selection = Selection()
-    """`sharpness`, `decoder_share` and `fluency` are then chosen on validation."""
+    """`sharpness`, `caution`, `decoder_share` and `fluency` are then chosen on validation."""
 
 
 def load_recipe(recipe: str | Path | Mapping[str, Any], base: Mapping[str, Any] = {}) -> Recipe:

@@ -1,7 +1,10 @@
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pycocoevalcap.cider.cider import Cider
 
-from rsic_batch.retrieval.consensus import Agreement, tidy
+from rsic_batch.retrieval.consensus import Agreement, phrases_of, tidy
 
 CAPTIONS = [
     "two boats lie beside one long pier",
@@ -23,3 +26,18 @@ def test_agreement_is_close_to_cider():
 
 def test_captions_are_tidied_into_one_form():
     assert tidy(" Two  Boats ,\r\none pier . ") == "two boats, one pier"
+
+
+texts = st.lists(st.sampled_from("abc"), max_size=6).map(" ".join)
+
+
+@given(st.lists(st.lists(texts, min_size=1, max_size=3), min_size=1, max_size=4), texts)
+def test_coverage_is_the_share_of_phrases_that_an_images_captions_hold(images, unsaid):
+    captions = [unsaid, *(text for each in images for text in each)]
+    said_of = np.array([[text in each for each in images] for text in captions])
+    found = Agreement(images).coverage(captions, said_of)
+    for text, row in zip(captions, found, strict=True):
+        for image, share in zip(images, row, strict=True):
+            held = {phrase for said in image for counts in phrases_of(said) for phrase in counts}
+            orders = [[p in held for p in counts] or [0] for counts in phrases_of(text)]
+            assert share == pytest.approx(np.mean([np.mean(each) for each in orders]), abs=1e-5)
