@@ -121,4 +121,9 @@ def _voters(neighbours: NDArray[np.int64], scene_class: str | None, gallery: Gal
     added = [gallery.authors[row] == "user" for row in neighbours]
     alike = [rank for rank, is_added in enumerate(added) if is_added == added[0]]
     of_class = [rank for rank in alike if gallery.classes[neighbours[rank]] in (scene_class, None)]
-    return alike if added[0] else of_class or alike
+    if added[0]:
+        return alike
+    # Datasets word one class differently, which would split the vote.
+    datasets = {rank: gallery.ids[neighbours[rank]].partition("/")[0] for rank in of_class or alike}
+    nearest = next(iter(datasets.values()))
+    return [rank for rank, dataset in datasets.items() if dataset == nearest]

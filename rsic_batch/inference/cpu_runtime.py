@@ -18,30 +18,34 @@ from rsic_batch.onnx import open_session
 from rsic_batch.storage import locate
 
 _TILES_AT_ONCE = 64
+# A smaller network waits on memory more than on arithmetic, so fusing gains more than bfloat16.
+_WEIGHTS_WORTH_BFLOAT16 = 8e6
 
 
 def fastest_encoder(encoder: Encoder, hardware: Hardware, checksum: str = "") -> FastEncoder:
     """Takes over `encoder`. With its weights' `checksum`, the graph is kept for the next run."""
-    if (hardware.device.type, hardware.dtype) != ("cpu", torch.float32):
+    large = sum(weight.numel() for weight in encoder.parameters()) > _WEIGHTS_WORTH_BFLOAT16
+    if hardware.device.type != "cpu" or (large and hardware.dtype == torch.bfloat16):
         return FastEncoder(encoder, hardware)
-    fast = FastEncoder(encoder, replace(hardware, encoder_batch=_TILES_AT_ONCE))
-    fast.backbone = _OnnxBackbone(_kept(encoder, checksum) if checksum else _exported(encoder))
+    exact = replace(hardware, dtype=torch.float32, encoder_batch=_TILES_AT_ONCE)
+    fast = FastEncoder(encoder, exact)
+    graph = _kept(encoder, checksum) if checksum else _exported(encoder)
+    fast.backbone = _OnnxBackbone(graph, hardware.dtype)
     return fast
 
 
 class _OnnxBackbone:
-    """In float32, like torch's. Each thread takes whole tiles, so none waits for another."""
+    """Runs in float32, and gives `dtype`. Each thread takes whole tiles, so none waits."""
 
-    def __init__(self, graph: bytes) -> None:
-        self._session = open_session(graph)
+    def __init__(self, graph: bytes, dtype: torch.dtype) -> None:
+        self._session, self._dtype = open_session(graph), dtype
         self._pool = ThreadPoolExecutor(torch.get_num_threads())
 
     def __call__(self, tiles: Tensor) -> Maps:
         planes = tiles.permute(0, 3, 1, 2).numpy()
         outputs = self._pool.map(lambda p: self._session.run(None, {"planes": p[None]}), planes)
-        return Maps(
-            *(torch.from_numpy(np.concatenate(maps)) for maps in zip(*outputs, strict=True))
-        )
+        maps = (torch.from_numpy(np.concatenate(each)) for each in zip(*outputs, strict=True))
+        return Maps(*(each.to(self._dtype) for each in maps))
 
 
 class _OnPlanes(nn.Module):

@@ -54,8 +54,7 @@ class EncoderTask(Task):
         self._frozen = backbone.early_layers(recipe.frozen_share)
         for layer in self._frozen:
             layer.requires_grad_(False)
-        # Datasets word one class differently, and a vote among mixed neighbours would be split.
-        classes = sorted({(e.dataset, e.scene_class) for e in images.examples if e.scene_class})
+        classes = sorted({e.scene_class for e in images.examples if e.scene_class})
         self._classes = {name: index for index, name in enumerate(classes)}
         counts = count_images_by_phrase((e.captions for e in images.examples), orders=2)
         common = sorted(counts, key=lambda phrase: (-counts[phrase], phrase))[:_PHRASES]
@@ -137,9 +136,7 @@ class EncoderTask(Task):
                 target[-1] = 1
                 continue
             # With no class, an image's only positives are its own views.
-            labels.append(
-                self._classes.get((example.dataset, example.scene_class or ""), -1 - item)
-            )
+            labels.append(self._classes.get(example.scene_class or "", -1 - item))
             counts = sum((c for text in example.captions for c in phrases_of(text, 2)), Counter())
             found = [(*self._phrases[p], n) for p, n in counts.items() if p in self._phrases]
             target[[i for i, _, _ in found]] = torch.tensor([w * n for _, w, n in found])

@@ -4,11 +4,11 @@ It plugs into transformers' attention interface, so it serves T5, BART and PEGAS
 """
 
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
@@ -51,6 +51,8 @@ def _attend(
     prompt_groups: PromptGroups | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
+    if module.is_causal and query.is_cpu and query.shape[2] == 1 and mask is None:
+        return _attend_once(query, key, value, **options), None
     if prompt_groups is None or module.is_causal:
         return sdpa_attention_forward(module, query, key, value, mask, **options)
     groups, heads = prompt_groups, query.shape[1]
@@ -60,14 +62,24 @@ def _attend(
     key, value = (
         s[:, :, : groups.mask.shape[3]].index_select(0, groups.prompts) for s in (key, value)
     )
-    read = scaled_dot_product_attention(
-        grouped.unflatten(0, (-1, groups.width)).transpose(1, 2),
-        key,
-        value,
-        groups.mask,
-        scale=options["scaling"],
-    )
-    return read.transpose(1, 2).flatten(0, 1)[groups.places, None], None
+    grouped = grouped.unflatten(0, (-1, groups.width)).transpose(1, 2)
+    scores = (grouped @ key.mT).mul_(options["scaling"]).where(groups.mask, -inf)
+    return (scores.softmax(3) @ value).transpose(1, 2).flatten(0, 1)[groups.places, None], None
+
+
+def _attend_once(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    scaling: float,
+    position_bias: Tensor | None = None,
+    **_: Any,
+) -> Tensor:
+    """One query over a few words. On a CPU, the fused kernel spends longer setting itself up."""
+    scores = (query * key).sum(3, keepdim=True).mul_(scaling)
+    if position_bias is not None:
+        scores += position_bias.mT
+    return (scores.softmax(2) * value).sum(2)[:, None]
 
 
 AttentionInterface.register(ATTENTION_NAME, _attend)
