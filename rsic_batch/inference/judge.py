@@ -34,6 +34,7 @@ class Judge:
         self.gallery = model.gallery()
         self._index = index or ShardedIndex.of(self.gallery.embeddings)
         self._agreement = Agreement(self.gallery.captions)
+        self._rare_classes = self.gallery.rare_classes()
         self._probe = Probe.read(model.path / PROBE)
 
     def gather(self, embeddings: Floats, outlier_odds: Floats) -> Evidence:
@@ -48,8 +49,20 @@ class Judge:
     def ballots(self, evidence: Evidence) -> list[Ballot]:
         """Of retrieved captions alone."""
         similarities, ids = evidence.neighbours
-        tiles = zip(ids, similarities, evidence.classes, strict=True)
-        return [Ballot.of(*tile, self.gallery, self._agreement) for tile in tiles]
+        tiles = zip(ids, similarities, evidence.classes, evidence.embeddings, strict=True)
+        return [self._ballot(*tile) for tile in tiles]
+
+    def _ballot(
+        self, rows: NDArray[np.int64], similarities: Floats, name: str | None, embedding: Floats
+    ) -> Ballot:
+        gallery, rare = self.gallery, self._rare_classes.get(name or "")
+        crowded_out = gallery.classes[rows[0]] != name and gallery.authors[rows[0]] != "user"
+        # A rare class is seldom the nearest, even to its own images, so its examples are fetched.
+        if rare is not None and crowded_out:
+            similarities = gallery.embeddings[rare].astype(np.float32) @ embedding
+            order = np.argsort(-similarities, kind="stable")
+            rows, similarities = rare[order], similarities[order]
+        return Ballot.of(rows, similarities, name, gallery, self._agreement)
 
     def prompts(self, ballots: Sequence[Ballot]) -> list[list[str]]:
         return [
@@ -90,7 +103,7 @@ class Judge:
             confidence=_probability(odds) * _probability(-evidence.outlier_odds),
             scene_class=evidence.classes,
             neighbour_id=[self.gallery.ids[row] for row in nearest],
-            neighbour_caption=[ballot.nearest_captions[0] for ballot in ballots],
+            neighbour_caption=[self.gallery.captions[row][0] for row in nearest],
             similarity=similarity,
             unfamiliar=(similarity < calibration.least_similarity) | (evidence.outlier_odds > 0),
             embedding=evidence.embeddings.astype(np.float16),
