@@ -33,7 +33,9 @@ class ModelFolder:
     @property
     def fingerprint(self) -> str:
         """Covers the weights and gallery too, through their checksums."""
-        return hashlib.sha256(self.info.model_dump_json().encode()).hexdigest()[:16]
+        # Without defaults, so that a new setting does not part a model from its layers.
+        described = self.info.model_dump_json(exclude_defaults=True)
+        return hashlib.sha256(described.encode()).hexdigest()[:16]
 
     def gallery(self) -> Gallery:
         return Gallery.read(self.path / GALLERY)

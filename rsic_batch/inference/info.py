@@ -28,7 +28,7 @@ class Selection(Settings):
     """Neighbours vote with weights softmax(sharpness x similarity)."""
     caution: float = Field(default=0.0, ge=0)
     """Weight of the share of a candidate's phrases that a neighbour's captions hold."""
-    decoder_share: float = Field(default=0.3, ge=0, le=1)
+    decoder_share: float = Field(default=0.1, ge=0, le=1)
     """The decoder's share of the vote."""
     fluency: float = 0.0
     """Weight of a candidate's own mean probability per word."""

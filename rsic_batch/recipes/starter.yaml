@@ -10,6 +10,7 @@ captioner:
   model: {dropout: 0.2}
   augment: scenes
   schedule: {epochs: 3, batch_size: 24, learning_rate: 0.001}
+selection: {lag: 1.0, margin: 1.5}  # As good on validation as the default, in fewer steps.
 class_names:
   # UCM
   agricultural: farmland
