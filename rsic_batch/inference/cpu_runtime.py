@@ -45,7 +45,7 @@ class _OnnxBackbone:
         planes = tiles.permute(0, 3, 1, 2).numpy()
         outputs = self._pool.map(lambda p: self._session.run(None, {"planes": p[None]}), planes)
         maps = (torch.from_numpy(np.concatenate(each)) for each in zip(*outputs, strict=True))
-        return Maps(*(each.to(self._dtype) for each in maps))
+        return Maps(*(each.to(self._dtype, memory_format=torch.channels_last) for each in maps))
 
 
 class _OnPlanes(nn.Module):

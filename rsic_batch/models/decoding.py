@@ -1,14 +1,17 @@
 """The decoder and the shared language model, stepped together over live beams."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from rsic_batch.models.attention import Memory
 from rsic_batch.models.decoder import Decoder
 from rsic_batch.models.language.shared import SharedStates
+from rsic_batch.models.padding import padded
 
 # Attention's temporaries stay in a CPU's cache at this size; a GPU wants few, large kernels.
-_ATTENTION_BYTES = {"cpu": 8 << 20, "cuda": 2 << 30}
+_ATTENTION_BYTES = {"cpu": 10 << 20, "cuda": 2 << 30}
 
 
 class Decoding:
@@ -21,20 +24,24 @@ class Decoding:
         self._hidden, self._cell = decoder.start(memory)
         self.tiles = torch.arange(len(memory.mean), device=memory.mean.device)
         row_bytes = sum(part[0].nbytes for part in memory)
-        self._rows_at_once = max(1, _ATTENTION_BYTES[self.tiles.device.type] // row_bytes)
+        # A power of two, and 8 or more, so that only the last chunk is padded.
+        fitting = _ATTENTION_BYTES[self.tiles.device.type] // row_bytes
+        self._rows_at_once = max(8, 1 << fitting.bit_length() >> 1)
 
     def step(self, tokens: Tensor) -> Tensor:
+        count, pad = len(tokens), partial(padded, dtype=self._hidden.dtype)
         columns = self.tiles, self._hidden, self._cell, tokens[:, None]
-        chunks = zip(*(column.split(self._rows_at_once) for column in columns), strict=True)
+        chunks = zip(*(map(pad, part.split(self._rows_at_once)) for part in columns), strict=True)
         states = [
             self._decoder.advance(self._memory.select(tiles), (hidden, cell), previous)[0]
             for tiles, hidden, cell, previous in chunks
         ]
-        self._hidden, self._cell = (torch.cat(parts) for parts in zip(*states, strict=True))
+        self._hidden, self._cell = (torch.cat(parts)[:count] for parts in zip(*states, strict=True))
         language = None
         if self._language:
             language, self._paths = self._language.step(self._paths, tokens)
-        return self._decoder.logits(self._hidden[:, 0], language).log_softmax(1)
+            language = pad(language)
+        return self._decoder.logits(pad(self._hidden[:, 0]), language)[:count].log_softmax(1)
 
     def keep(self, rows: Tensor) -> None:
         self.tiles, self._hidden, self._cell = (

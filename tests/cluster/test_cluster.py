@@ -152,6 +152,7 @@ def test_ctrl_c_on_a_node_with_a_gpu(cluster, on_ray, in_process, model, tmp_pat
         on_ray(*arguments, RIG_HOLD=tmp_path) as driver,
     ):
         assert held_process(tmp_path) in {process.pid for process in session_of(node)}
+        wait_for(lambda: rsic_batch.status(layer).captioned == 1024)
         driver.send_signal(signal.SIGINT)
         result = finish(driver)
     assert result.status == 130, result.err

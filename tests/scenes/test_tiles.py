@@ -37,7 +37,8 @@ def test_tiles_are_the_source_pixels_across_units_and_chunks(tmp_path, monkeypat
     assert len(list(scene.units())) > 1
     assert np.array_equal(tiles.pixels, cut(pixels))
     assert len(set(tiles.tile_id)) == 17 * 18
-    assert read_unit(scene, scene.unit(0)).pixels.flags.c_contiguous
+    # Stored as planes, which the encoder takes without a copy.
+    assert read_unit(scene, scene.unit(0)).pixels.transpose(0, 3, 1, 2).flags.c_contiguous
 
 
 @pytest.mark.parametrize("kind", ["plain", "overviews", "jpeg", "vrt"])

@@ -16,6 +16,7 @@ from transformers.cache_utils import Cache, DynamicCache, DynamicLayer, EncoderD
 from rsic_batch.models.language.model import LanguageModel, Prompt
 from rsic_batch.models.language.prompt_attention import PromptGroups
 from rsic_batch.models.language.slots import Slots
+from rsic_batch.models.padding import padded
 from rsic_batch.models.vocabulary import START
 
 
@@ -77,7 +78,8 @@ class SharedStates:
         if new:
             by_prompt = torch.tensor(new)[paths[new, 0].argsort(stable=True)]
             for chunk in by_prompt.tensor_split(-(-len(new) // self._rows)):
-                self._store_nodes(paths[chunk], tokens[chunk.to(tokens.device)])
+                rows = padded(chunk, self._model.network.dtype)
+                self._store_nodes(paths[rows], tokens[rows.to(tokens.device)])
         self.computed += len(new)
         self.requested += len(slots)
         return self._nodes.rows("states")[paths[:, -1].to(self._device)], paths
