@@ -51,7 +51,7 @@ def _attend(
     prompt_groups: PromptGroups | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
-    if module.is_causal and query.is_cpu and query.shape[2] == 1 and mask is None:
+    if prompt_groups and module.is_causal and query.is_cpu and mask is None:
         return _attend_once(query, key, value, **options), None
     if prompt_groups is None or module.is_causal:
         return sdpa_attention_forward(module, query, key, value, mask, **options)
