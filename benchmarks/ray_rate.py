@@ -2,8 +2,8 @@
 
     python -m benchmarks.ray_rate DATA [--tiles N] [--model M]
 
-DATA holds `ucm/` and `rsicd/`. Both runs start cold, and each is timed from its first finished
-unit to its last.
+DATA holds `ucm/` and `rsicd/`. Both runs start cold, and each is timed from its second finished
+batch to its last, since two captioners finish their first ones together.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from rsic_batch.api.caption import prepare
 from rsic_batch.datasets.example import load_image
 from rsic_batch.inference.folder import open_model
 from rsic_batch.pipeline.options import Options
+from rsic_batch.pipeline.stages import BATCH_TILES
 
 _SAME_BATCH_S = 0.1
 
@@ -25,12 +26,12 @@ def steady_rate(name: str, scene: Path, options: Options) -> float:
     started = time.perf_counter()
     job = prepare(scene, scene.with_name(name), options)
     job.start(lambda done, _: marks.append((time.perf_counter() - started, done)))
-    # Units of one batch are reported together, and none of the first batch may be counted.
-    first_s = next(seconds for seconds, done in marks if done)
+    # Units of one batch are reported together, and none of the first two may be counted.
+    first_s = next(seconds for seconds, done in marks if done >= 2 * BATCH_TILES)
     before = max(done for seconds, done in marks if seconds < first_s + _SAME_BATCH_S)
     last_s, total = marks[-1]
     rate = (total - before) / (last_s - first_s)
-    print(f"{name:10} {rate:7.1f} tiles/s on {total - before:,}; first unit after {first_s:.1f} s")
+    print(f"{name:10} {rate:7.1f} tiles/s on {total - before:,}; started after {first_s:.1f} s")
     return rate
 
 

@@ -19,6 +19,7 @@ from rsic_batch.pipeline.stages import BATCH_TILES
 Resources = Mapping[str, float]
 
 _MOST_THREADS = 4  # Beyond this, a second captioner gains more than more threads do.
+_CAPTIONER_BYTES = 3e9
 _TILERS_PER_GPU = 4
 # Over half, so a GPU gets one captioner, with the rest left for gallery shards.
 CAPTIONER_GPU_SHARE = 0.6
@@ -69,6 +70,9 @@ def choose_layout(free: Sequence[Resources]) -> Layout:
         )
     # Sized for the smallest node, so that a captioner can restart on whichever ones survive.
     threads = min(cpus) // math.ceil(min(cpus) / _MOST_THREADS)
+    roomy = all(node.get("memory", 0) >= node.get("CPU", 0) * _CAPTIONER_BYTES for node in free)
+    if min(cpus) == 2 and roomy:
+        threads = 1  # Ray's own processes keep taking one core, and a pair of threads then stalls.
     captioners = sum(count // threads for count in cpus)
     return Layout(False, captioners, threads, math.ceil(captioners * threads / _MOST_THREADS))
 

@@ -91,6 +91,7 @@ def start_cluster():
         command = [BIN / "ray", "start", "--head", "--block", "--num-cpus=2", "--num-gpus=0"]
         command += [f"--{name}port={port}" for name, port in zip(names, ports, strict=True)]
         command += ["--min-worker-port=0", "--max-worker-port=0"]
+        command += ["--memory=4000000000"]  # Room for one captioner, whatever this machine has.
         command += [f"--object-store-memory={_OBJECT_STORE_BYTES}"]
         cluster.head = stack.enter_context(cluster.node(command, ready="--block"))
         yield cluster

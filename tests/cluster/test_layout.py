@@ -55,3 +55,9 @@ def test_the_cluster_file_fits_rays_own_schema():
     assert choose_layout([types[CONFIG["head_node_type"]]["resources"]]).on_gpu
     assert types["gpu_worker"]["node_config"]["InstanceMarketOptions"] == {"MarketType": "spot"}
     assert "0.0.0.0" not in str(CONFIG)
+
+
+@pytest.mark.parametrize(("memory", "captioners", "threads"), [(8e9, 2, 1), (4e9, 1, 2)])
+def test_two_cores_get_two_captioners_only_if_both_fit_in_memory(memory, captioners, threads):
+    layout = choose_layout([{"CPU": 2, "memory": memory}])
+    assert (layout.captioners, layout.threads) == (captioners, threads)
