@@ -94,8 +94,8 @@ class Agreement:
             weights += [weight / norm for weight in raw]
             shares += [1 / (ORDERS * len(counts)) for _ in counts]
         # A text with no words still needs a row to sum over.
-        columns = np.array([weights or [0], shares or [0]], np.float32)
-        return _Phrases(np.array(keys or [0], np.int64), *columns, by_order[0].total())
+        by_rarity, by_share = np.array([weights or [0], shares or [0]], np.float32)
+        return _Phrases(np.array(keys or [0], np.int64), by_rarity, by_share, by_order[0].total())
 
     def _rarity(self, phrase: str) -> float:
         return log((self._images + 1) / max(1, self._images_with[phrase]))

@@ -95,7 +95,10 @@ def test_added_examples_bring_words_that_the_decoder_never_saw(tiny_model, tmp_p
     colours = [RED, *(colour for colour, _ in GROUNDS.values())]
     before, after = caption_colours(tiny_model, colours), caption_colours(taught, colours)
     assert (after.caption[0], after.scene_class[0]) == ("terracotta rooftops", "roofs")
-    assert after.caption[1:] == before.caption[1:]
+    # New captions shift the phrases' weights, so a tie between two true captions may turn.
+    assert after.scene_class[1:] == before.scene_class[1:] == list(GROUNDS)
+    for caption, (_, true) in zip(after.caption[1:], GROUNDS.values(), strict=True):
+        assert caption in true
     assert "terracotta" in open_model(taught).info.words
 
 
