@@ -38,9 +38,8 @@ class Backbone(nn.Module):
         self.coarse_size: int = self.network.num_features
 
     def forward(self, tiles: Tensor) -> Maps:
-        planes = (tiles.permute(0, 3, 1, 2) - self.mean[:, None, None]) / self.deviation[
-            :, None, None
-        ]
+        mean, deviation = self.mean[:, None, None], self.deviation[:, None, None]
+        planes = (tiles.permute(0, 3, 1, 2) - mean) / deviation
         coarse, (fine,) = self.network.forward_intermediates(
             planes.to(next(self.parameters()).dtype), indices=[self._fine_stage]
         )
