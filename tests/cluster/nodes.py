@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -85,12 +86,13 @@ def start_cluster():
             "RAY_agent_register_timeout_ms": "300000",
             "RAY_worker_register_timeout_seconds": "300",
         }
-        names = ("", "dashboard-", "dashboard-agent-listen-", "ray-client-server-")
+        names = ("", "dashboard-", "ray-client-server-")
         ports = free_ports(len(names))
         cluster = Cluster(home, env, f"127.0.0.1:{ports[0]}", f"http://127.0.0.1:{ports[1]}")
         command = [BIN / "ray", "start", "--head", "--block", "--num-cpus=2", "--num-gpus=0"]
         command += [f"--{name}port={port}" for name, port in zip(names, ports, strict=True)]
-        command += ["--min-worker-port=0", "--max-worker-port=0"]
+        # An agent whose port is taken lives on without a word, and every job is refused.
+        command += ["--dashboard-agent-listen-port=0", "--min-worker-port=0", "--max-worker-port=0"]
         command += ["--memory=4000000000"]  # Room for one captioner, whatever this machine has.
         command += [f"--object-store-memory={_OBJECT_STORE_BYTES}"]
         cluster.head = stack.enter_context(cluster.node(command, ready="--block"))
@@ -98,11 +100,13 @@ def start_cluster():
 
 
 def free_ports(count):
-    with ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [each.getsockname()[1] for each in sockets]
+    """From below the range that the kernel hands out, where Ray's own sockets could take them."""
+
+    def is_free(port):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return True
+
+    return list(islice(filter(is_free, range(20_000 + os.getpid() % 10_000, 32_768)), count))
 
 
 def session_of(leader):
