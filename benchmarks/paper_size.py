@@ -27,6 +27,7 @@ from rsic_batch.models.decoder import Decoder
 from rsic_batch.models.encoder import Encoder
 from rsic_batch.models.hardware import Hardware
 from rsic_batch.models.language.model import LanguageModel, Prompt
+from rsic_batch.models.packing import pack_linear_layers
 from rsic_batch.models.seeing import FastEncoder
 from rsic_batch.models.spec import CaptionerSpec, EncoderSpec
 from rsic_batch.models.vocabulary import Vocabulary
@@ -162,6 +163,8 @@ def main() -> None:
         torch.cuda.empty_cache()
     hardware = Hardware.detect()
     captioner = model.captioner(hardware)
+    assert captioner.language
+    pack_linear_layers(captioner.language.network)
     tuned = partial(model.tuned, FastEncoder(deepcopy(model.encoder), hardware), captioner)
     stock = partial(model.stock, model.captioner(Hardware.detect("float32")))
     for _ in range(1 + on_gpu):  # A GPU's first pass loads kernels; the second is reported.

@@ -17,6 +17,8 @@ from rsic_batch.inference.judge import Evidence, Judge
 from rsic_batch.inference.networks import load_captioner, load_encoder
 from rsic_batch.models.captioner import Captioner
 from rsic_batch.models.hardware import Hardware
+from rsic_batch.models.packing import pack_linear_layers
+from rsic_batch.models.padding import keep_few_kernels
 from rsic_batch.models.vocabulary import UNKNOWN
 from rsic_batch.retrieval.shards import VectorIndex
 
@@ -33,6 +35,7 @@ class CaptionEngine:
         precision: Precision = "auto",
         index: VectorIndex | None = None,
     ) -> None:
+        keep_few_kernels()
         self.decoder = decoder
         self.hardware = Hardware.detect(precision)
         self.judge = Judge(model, index)
@@ -44,7 +47,10 @@ class CaptionEngine:
 
     @cached_property
     def captioner(self) -> Captioner:
-        return load_captioner(self._model, self._networks, self.hardware)
+        captioner = load_captioner(self._model, self._networks, self.hardware)
+        if captioner.language:
+            pack_linear_layers(captioner.language.network)
+        return captioner
 
     def __call__(self, tiles: Tiles) -> Captions:
         return self.caption_each_way(tiles, [self.decoder])[self.decoder]

@@ -4,6 +4,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from rsic_batch.models.attention import DualAttention
+from rsic_batch.models.packing import pack_linear_layers
 from rsic_batch.models.vocabulary import MARKS, START
 from tests.models.build import RETRIEVED, VARIANTS, build, teacher_forced
 
@@ -85,3 +87,22 @@ def test_attention_can_be_laid_over_the_image(variant, tiny_language_models):
     neck = captioner.decoder.neck
     weights = torch.rand(2, neck(one).shape[1]).softmax(1)
     assert_close(neck.locate(one, weights).sum((1, 2)), torch.ones(2), atol=1e-3, rtol=0)
+
+
+def test_attention_equals_the_papers_tanh_form():
+    torch.manual_seed(0)
+    attention, regions, hidden = DualAttention(6, 5, 4), torch.randn(2, 7, 6), torch.randn(2, 3, 5)
+    matches = (attention.key(regions)[:, None] + attention.query(hidden)[:, :, None]).tanh()
+    weights = attention.score(matches[..., :4])[..., 0].softmax(2)
+    channels = attention.channels(matches[..., 4:].mean(2)).sigmoid()
+    expected = weights @ regions + channels * regions.mean(1, keepdim=True), weights
+    torch.testing.assert_close(attention(attention.prepare(regions), hidden), expected)
+
+
+@pytest.mark.parametrize("bias", [False, True])
+def test_packing_changes_no_result(bias):
+    network, rows = torch.nn.Sequential(torch.nn.Linear(20, 9, bias)), torch.randn(3, 5, 20)
+    with torch.inference_mode():
+        expected = network(rows.transpose(0, 1))
+        pack_linear_layers(network)
+        torch.testing.assert_close(network(rows.transpose(0, 1)), expected)
