@@ -46,7 +46,11 @@ class Example:
 
     @property
     def dataset(self) -> str:
-        return self.id.partition("/")[0]
+        return dataset_of(self.id)
+
+
+def dataset_of(example_id: str) -> str:
+    return example_id.partition("/")[0]
 
 
 def load_image(example: Example, size: int) -> NDArray[np.uint8]:

@@ -11,7 +11,6 @@ from rsic_batch.choices import Decoder
 from rsic_batch.inference.info import Selection
 from rsic_batch.models.spec import PromptKind
 from rsic_batch.retrieval.consensus import Agreement
-from rsic_batch.retrieval.gallery import Gallery
 
 Floats = NDArray[np.float32]
 
@@ -30,22 +29,20 @@ class Ballot:
     @classmethod
     def of(
         cls,
-        neighbours: NDArray[np.int64],
+        retrieved: list[list[str]],
         similarities: Floats,
-        scene_class: str | None,
-        gallery: Gallery,
         agreement: Agreement,
+        by_user: bool,
+        nearest_captions: list[str],
     ) -> "Ballot":
-        voters = _voters(neighbours, scene_class, gallery)
-        retrieved = gallery.captions_of(neighbours[voters])
+        """`retrieved` holds each voter's captions, nearest first."""
         texts = list(dict.fromkeys(text for each in retrieved for text in each))
         columns = {text: column for column, text in enumerate(texts)}
         votes = np.zeros((len(retrieved), len(texts)), np.float32)
         for row, captions in zip(votes, retrieved, strict=True):
             for text in captions:
                 row[columns[text]] += 1 / len(captions)
-        by_user, nearest = gallery.authors[neighbours[0]] == "user", gallery.captions[neighbours[0]]
-        return cls(texts, agreement, votes, similarities[voters], by_user, nearest)
+        return cls(texts, agreement, votes, similarities, by_user, nearest_captions)
 
     @cached_property
     def agreement(self) -> Floats:
@@ -111,19 +108,3 @@ class Ballot:
     def _weights(self, selection: Selection) -> Floats:
         weights = np.exp(selection.sharpness * (self.similarities - self.similarities[0]))
         return np.asarray(weights / weights.sum())
-
-
-def _voters(neighbours: NDArray[np.int64], scene_class: str | None, gallery: Gallery) -> list[int]:
-    """Which neighbours vote: if the nearest is a user's example, those; else the tile's class.
-
-    In a mixed vote, a few examples that all say the same would outvote the varied captions of many.
-    """
-    added = [gallery.authors[row] == "user" for row in neighbours]
-    alike = [rank for rank, is_added in enumerate(added) if is_added == added[0]]
-    of_class = [rank for rank in alike if gallery.classes[neighbours[rank]] in (scene_class, None)]
-    if added[0]:
-        return alike
-    # Datasets word one class differently, which would split the vote.
-    datasets = {rank: gallery.ids[neighbours[rank]].partition("/")[0] for rank in of_class or alike}
-    nearest = next(iter(datasets.values()))
-    return [rank for rank, dataset in datasets.items() if dataset == nearest]

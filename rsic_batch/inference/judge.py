@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from rsic_batch.choices import Decoder
 from rsic_batch.inference.ballot import Ballot, Floats
 from rsic_batch.inference.captions import Captions
+from rsic_batch.inference.electorate import SEARCHED_PER_VOTER, Electorate
 from rsic_batch.inference.folder import PROBE, ModelFolder
 from rsic_batch.inference.probe import Probe
-from rsic_batch.retrieval.consensus import Agreement
 from rsic_batch.retrieval.shards import Neighbours, ShardedIndex, VectorIndex
 
 Scorer = Callable[[list[list[str]]], list[dict[str, float]]]
@@ -33,36 +33,20 @@ class Judge:
         self.info = model.info
         self.gallery = model.gallery()
         self._index = index or ShardedIndex.of(self.gallery.embeddings)
-        self._agreement = Agreement(self.gallery.captions)
-        self._rare_classes = self.gallery.rare_classes()
-        self._probe = Probe.read(model.path / PROBE)
+        probe = Probe.read(model.path / PROBE)
+        self._electorate = Electorate(self.gallery, self.info.classes, probe)
 
     def gather(self, embeddings: Floats, outlier_odds: Floats) -> Evidence:
-        neighbours = self._index.search(embeddings, self.info.selection.neighbours)
-        classes: list[str | None] = [None] * len(embeddings)
-        probabilities = np.ones(len(embeddings), np.float32)
-        if self.info.classes:
-            likeliest, probabilities = self._probe.classify(embeddings)
-            classes = [self.info.classes[index] for index in likeliest]
-        return Evidence(embeddings, outlier_odds, neighbours, classes, probabilities)
+        rule = self.info.selection
+        neighbours = self._index.search(embeddings, SEARCHED_PER_VOTER * rule.neighbours)
+        classes = self._electorate.classify(embeddings, neighbours.similarities[:, 0], rule)
+        return Evidence(embeddings, outlier_odds, neighbours, *classes)
 
     def ballots(self, evidence: Evidence) -> list[Ballot]:
         """Of retrieved captions alone."""
         similarities, ids = evidence.neighbours
-        tiles = zip(ids, similarities, evidence.classes, evidence.embeddings, strict=True)
-        return [self._ballot(*tile) for tile in tiles]
-
-    def _ballot(
-        self, rows: NDArray[np.int64], similarities: Floats, name: str | None, embedding: Floats
-    ) -> Ballot:
-        gallery, rare = self.gallery, self._rare_classes.get(name or "")
-        crowded_out = gallery.classes[rows[0]] != name and gallery.authors[rows[0]] != "user"
-        # A rare class is seldom the nearest, even to its own images, so its examples are fetched.
-        if rare is not None and crowded_out:
-            similarities = gallery.embeddings[rare].astype(np.float32) @ embedding
-            order = np.argsort(-similarities, kind="stable")
-            rows, similarities = rare[order], similarities[order]
-        return Ballot.of(rows, similarities, name, gallery, self._agreement)
+        tiles = zip(evidence.embeddings, evidence.classes, ids, similarities, strict=True)
+        return [self._electorate.ballot(*tile, self.info.selection) for tile in tiles]
 
     def prompts(self, ballots: Sequence[Ballot]) -> list[list[str]]:
         return [

@@ -1,6 +1,5 @@
 """The captioned examples that a model retrieves from."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -15,7 +14,6 @@ from rsic_batch.retrieval.class_words import class_fit
 
 # Who wrote an example's captions: its dataset, a model, or a user with `rsic gallery add`.
 Author = Literal["dataset", "model", "user"]
-ENOUGH_EXAMPLES = 50  # of one class, to cover the ways it can look
 
 
 @dataclass(frozen=True)
@@ -55,13 +53,6 @@ class Gallery:
     def _only(self, rows: list[int]) -> "Gallery":
         columns = {name: [getattr(self, name)[row] for row in rows] for name in _TEXT_COLUMNS}
         return Gallery(self.embeddings[rows], **columns)
-
-    def rare_classes(self) -> dict[str, NDArray[np.int64]]:
-        """The rows of each class that has too few examples."""
-        names, sizes = np.array(self.classes, object), Counter(filter(None, self.classes))
-        return {
-            name: np.flatnonzero(names == name) for name in sizes if sizes[name] < ENOUGH_EXAMPLES
-        }
 
     def captions_of(self, rows: Sequence[int] | NDArray[np.int64]) -> list[list[str]]:
         return [self.captions[row] for row in rows]

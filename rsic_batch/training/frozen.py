@@ -8,12 +8,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from rsic_batch.inference.ballot import Ballot
+from rsic_batch.inference.electorate import SEARCHED_PER_VOTER, Electorate
 from rsic_batch.inference.info import Selection
 from rsic_batch.models.captioner import Captioner
 from rsic_batch.models.language.model import Prompt
 from rsic_batch.models.spec import PromptKind
-from rsic_batch.retrieval.consensus import Agreement
 from rsic_batch.retrieval.gallery import Gallery
 from rsic_batch.retrieval.shards import ShardedIndex
 from rsic_batch.training.images import Batch, Images
@@ -51,18 +50,22 @@ def nearest_others(
 
 def retrieve_prompts(
     gallery: Gallery,
-    embeddings: NDArray[np.floating],
+    embeddings: NDArray[np.float32],
     digests: Sequence[str],
     kind: PromptKind,
     selection: Selection,
 ) -> list[list[str]]:
     """What the engine would prompt with, had the gallery never seen these images."""
-    agreement, (names, probe) = Agreement(gallery.captions), fit_probe(gallery)
-    classes = [names[i] for i in probe.classify(embeddings)[0]] if names else [None] * len(digests)
-    neighbours = nearest_others(gallery, embeddings, digests, selection.neighbours)
+    electorate = Electorate(gallery, *fit_probe(gallery))
+    searched = SEARCHED_PER_VOTER * selection.neighbours
+    neighbours = list(nearest_others(gallery, embeddings, digests, searched))
+    nearest = np.array([similarities[0] for _, similarities in neighbours])
+    classes, _ = electorate.classify(embeddings, nearest, selection)
     return [
-        Ballot.of(*found, name, gallery, agreement).prompt(kind, selection)
-        for found, name in zip(neighbours, classes, strict=True)
+        electorate.ballot(embedding, name, *found, selection, digest).prompt(kind, selection)
+        for embedding, name, found, digest in zip(
+            embeddings, classes, neighbours, digests, strict=True
+        )
     ]
 
 

@@ -7,8 +7,9 @@ from torch.nn.functional import cross_entropy, normalize
 
 from rsic_batch.inference.probe import Probe
 from rsic_batch.models.encoder import Encoder
-from rsic_batch.retrieval.gallery import ENOUGH_EXAMPLES, Gallery
+from rsic_batch.retrieval.gallery import Gallery
 
+_ENOUGH_EXAMPLES = 50  # of one class, to cover the ways it can look
 _MOST_HEAD_START = 1.5
 
 
@@ -60,5 +61,5 @@ def fit_probe(gallery: Gallery) -> tuple[list[str], Probe]:
     targets = torch.tensor(list(labels.values()))
     weight, bias = softmax_regression(features, targets, len(classes), 3e-5, balanced=True)
     # A few examples span less than their class does, so the fit draws its border too close.
-    bias += (ENOUGH_EXAMPLES / targets.bincount()).log().clamp(0, _MOST_HEAD_START)
+    bias += (_ENOUGH_EXAMPLES / targets.bincount()).log().clamp(0, _MOST_HEAD_START)
     return classes, Probe(weight.numpy(), bias.numpy())
