@@ -170,7 +170,7 @@ def main() -> None:
     for _ in range(1 + on_gpu):  # A GPU's first pass loads kernels; the second is reported.
         captioner.forget()
         ours, theirs = (
-            rate(tuned, tiles, hardware.decoder_batch),
+            rate(tuned, tiles, captioner.tiles_at_once),
             rate(stock, options.stock, STOCK_BATCH),
         )
     print(f"rsic-batch {ours:.2f} tiles/s on {tiles} tiles, {hardware.dtype}")

@@ -37,7 +37,7 @@ class Layout:
 
     @property
     def batch_tiles(self) -> int:
-        return 4 * BATCH_TILES if self.on_gpu else BATCH_TILES
+        return 2 * BATCH_TILES if self.on_gpu else BATCH_TILES
 
     @property
     def wave_batches(self) -> int:

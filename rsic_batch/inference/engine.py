@@ -26,7 +26,7 @@ Tiles = NDArray[np.uint8]  # [N, size, size, 3], N > 0
 
 
 class CaptionEngine:
-    """Runs on the GPU if there is one. It is fastest when given 200 tiles or more at a time."""
+    """Runs on the GPU if there is one. It is fastest when given 400 tiles or more at a time."""
 
     def __init__(
         self,
@@ -71,8 +71,10 @@ class CaptionEngine:
         self, tiles: Tiles, decoders: Sequence[Decoder]
     ) -> Iterator[tuple[Evidence, dict[Decoder, list[Ballot]]]]:
         while len(tiles):
+            decodes = set(decoders) != {"retrieval"}
+            most = self.captioner.tiles_at_once if decodes else self.hardware.decoder_batch
             # Equal batches, since a small last one would cost as many steps as a full one.
-            size = -(-len(tiles) // -(-len(tiles) // self.hardware.decoder_batch))
+            size = -(-len(tiles) // -(-len(tiles) // most))
             try:
                 yield self._ballots(torch.as_tensor(np.require(tiles[:size], None, "W")), decoders)
                 tiles = tiles[size:]

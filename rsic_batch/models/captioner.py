@@ -16,6 +16,8 @@ from rsic_batch.models.language.model import LanguageModel, Prompt
 from rsic_batch.models.language.shared import SharedStates
 from rsic_batch.models.vocabulary import Vocabulary
 
+_FEWEST_TILES = 256
+
 
 class Captioner:
     def __init__(
@@ -36,6 +38,12 @@ class Captioner:
         budget, rows = self.hardware.cache_bytes, self.hardware.language_rows
         language, limit = self.language, self.spec.max_prompt_tokens
         self.shared = SharedStates(language, limit, budget, rows) if language else None
+
+    @property
+    def tiles_at_once(self) -> int:
+        """Fewer for a large language model, since all of a batch's prompts must stay in memory."""
+        room = max(_FEWEST_TILES, 2 * self.shared.prompt_capacity) if self.shared else inf
+        return int(min(self.hardware.decoder_batch, room))
 
     def prompts(self, captions: Sequence[Sequence[str]]) -> list[Prompt]:
         """One prompt for each tile's retrieved captions."""

@@ -23,7 +23,7 @@ from rsic_batch.storage import Location, is_url, mapper, with_retries
 Engine = Callable[[NDArray[np.uint8]], Captions]
 Stage = Literal["read", "caption", "write"]
 
-BATCH_TILES = 200
+BATCH_TILES = 400  # A step of the search has a large fixed cost, however few tiles share it.
 
 
 class Fault(NamedTuple):

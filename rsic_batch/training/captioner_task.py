@@ -143,7 +143,7 @@ class CaptionerTask(Task):
 
     def write(self, material: Material, rows: range, margin: float) -> list[dict[str, float]]:
         captioner, written = self.captioner, []
-        size = captioner.hardware.decoder_batch // (8 if self.backbone else 1)
+        size = max(1, captioner.tiles_at_once // (16 if self.backbone else 1))
         chunks = [rows[first : first + size] for first in range(0, len(rows), size)]
         batches = prefetch(lambda chunk: self.pictures(material, chunk), chunks, captioner.hardware)
         for chunk, batch in zip(chunks, batches, strict=True):

@@ -89,7 +89,7 @@ def test_a_relative_output_in_a_job_is_refused(cluster, tmp_path):
 
 def test_killed_tiler_captioner_and_shard_actors(cluster, on_ray, in_process, model, tmp_path):
     arguments = scene(tmp_path / "a.tif", 64, 64), "--model", model
-    rig = {"RIG_HOLD": tmp_path, "RIG_WAVE": 12}  # The last 4 batches make a second wave.
+    rig = {"RIG_HOLD": tmp_path, "RIG_WAVE": 6}  # The last 2 batches make a second wave.
     with on_ray(*arguments, "-o", tmp_path / "ray", "--shards", 2, **rig) as driver:
         victims = [held_process(tmp_path)]
         titles = {process.pid: process.cmdline()[0] for process in session_of(cluster.head)}

@@ -23,7 +23,7 @@ def is_loopback(address):
 
 def test_a_local_ray_stays_on_loopback_and_dies_with_its_driver(tmp_path, capfd, monkeypatch):
     layer, model = tmp_path / "layer", write_cheap_model(tmp_path / "model", TILE)
-    arguments = "caption", scene(tmp_path / "a.tif", 32, 32), "-o", layer, "--model", model
+    arguments = "caption", scene(tmp_path / "a.tif", 64, 64), "-o", layer, "--model", model
     monkeypatch.delenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", raising=False)  # The product's job.
     env = {"RIG_HOLD": tmp_path, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
     with (
@@ -38,13 +38,12 @@ def test_a_local_ray_stays_on_loopback_and_dies_with_its_driver(tmp_path, capfd,
             assert any(each.status == "LISTEN" for each in sockets)
             assert all(is_loopback(end) for s in sockets for end in (s.laddr, s.raddr) if end)
             assert not any("dashboard.py" in " ".join(process.cmdline()) for process in processes)
-            before = stamps(layer)
+            before = wait_for(lambda: stamps(layer))
             driver.kill()
             wait_for(lambda: actor not in {process.pid for process in session_of(driver)})
         finally:
             kill_session(driver)
 
     assert command(capfd, *arguments).status == 0
-    assert_each_tile_once(layer, 1024)
-    assert before
+    assert_each_tile_once(layer, 4096)
     assert before.items() < stamps(layer).items()

@@ -90,9 +90,9 @@ def test_small_scenes_share_a_call_to_the_engine(caption, tmp_path):
         return lambda tiles: sizes.append(len(tiles)) or engine(tiles)
 
     for number in range(30):
-        scene(tmp_path / f"in/{number}.tif", 2, 5, seed=number)
+        scene(tmp_path / f"in/{number}.tif", 4, 5, seed=number)
     caption(tmp_path / "in", "-o", tmp_path / "layer", loader=loader)
-    assert sizes == [200, 100]
+    assert sizes == [400, 200]
 
 
 @settings(derandomize=True, deadline=None, database=None)

@@ -30,17 +30,17 @@ def arguments(tmp_path, cheap_model):
 
 
 @contextmanager
-def held_after_one_part(arguments, folder):
+def held_after_one_batch(arguments, folder):
     with background("caption", *arguments, env={"RIG_HOLD": folder}) as process:
         held_process(folder)
-        wait_for(lambda: stamps(folder / "layer"))
+        wait_for(lambda: len(stamps(folder / "layer")) == 2)
         yield process
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_driver_resumes(caption, arguments, tmp_path, stop):
     layer = tmp_path / "layer"
-    with held_after_one_part(arguments, tmp_path) as process:
+    with held_after_one_batch(arguments, tmp_path) as process:
         process.send_signal(stop)
         result = finish(process)
     if stop == signal.SIGINT:
@@ -48,7 +48,7 @@ def test_a_stopped_driver_resumes(caption, arguments, tmp_path, stop):
         assert "resume" in result.err
         assert "Traceback" not in result.err
     before, found = stamps(layer), status(layer)
-    assert (found.captioned, found.pending, len(rows_of(layer))) == (256, 768, 256)
+    assert (found.captioned, found.pending, len(rows_of(layer))) == (512, 512, 512)
 
     (layer / "_tmp-half-written").write_text("PAR1")
     assert caption(*arguments).status == 0
@@ -58,7 +58,7 @@ def test_a_stopped_driver_resumes(caption, arguments, tmp_path, stop):
 
 
 def test_a_second_run_is_refused_while_the_first_goes_on(caption, arguments, tmp_path):
-    with held_after_one_part(arguments, tmp_path) as first:
+    with held_after_one_batch(arguments, tmp_path) as first:
         second = caption(*arguments, "--overwrite")
         (tmp_path / "go").touch()
         assert finish(first).status == 0

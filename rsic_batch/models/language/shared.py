@@ -52,7 +52,8 @@ class SharedStates:
         config = model.decoder.config
         self._layers = getattr(config, "decoder_layers", None) or config.num_hidden_layers
         token_bytes = 2 * self._layers * model.size * model.network.dtype.itemsize
-        self._prompts = Slots(max(1, budget // 3 // (token_bytes * max_prompt_tokens)))
+        self.prompt_capacity = max(1, budget // 3 // (token_bytes * max_prompt_tokens))
+        self._prompts = Slots(self.prompt_capacity)
         self._nodes = Slots(max(1, 2 * budget // 3 // token_bytes))
         self.computed = self.requested = 0
 
