@@ -11,21 +11,24 @@ from rsic_batch.pipeline.runner import Run
 from rsic_batch.pipeline.stages import Item, batches, caption_batch, read_batch, write_batch
 from rsic_batch.retrieval.shards import ShardedIndex
 
-_READERS = min(max((os.cpu_count() or 1) // 2, 1), 6)
+_BATCHES_READ = min(max((os.cpu_count() or 1) // 2, 1), 6)
 _WRITES_IN_FLIGHT = 4
 
 
 def run_in_process(run: Run, work: Iterator[Work]) -> Generator[Item, None, None]:
-    readers, writers = ThreadPoolExecutor(_READERS), ThreadPoolExecutor(_WRITES_IN_FLIGHT)
-    upcoming = (readers.submit(read_batch, batch) for batch in batches(work))
+    readers, writers = ThreadPoolExecutor(2 * _BATCHES_READ), ThreadPoolExecutor(_WRITES_IN_FLIGHT)
+    # In halves, so that the model waits half as long for its first batch.
+    upcoming = ([readers.submit(read_batch, half) for half in _halves(b)] for b in batches(work))
     writing: deque[Future[list[Item]]] = deque()
     try:
         # Reading starts first, so that it overlaps with importing torch and loading the model.
-        reading = deque(islice(upcoming, _READERS + 1))
+        reading = deque(islice(upcoming, _BATCHES_READ + 1))
         index = ShardedIndex.of(run.model.gallery().embeddings, run.shards) if run.shards else None
         engine = run.load_engine(run.model, run.settings, index, None)
         while reading:
-            captioned = caption_batch(engine, reading.popleft().result())
+            captioned = caption_batch(
+                engine, [item for half in reading.popleft() for item in half.result()]
+            )
             writing.append(writers.submit(write_batch, run.layer, captioned))
             reading.extend(islice(upcoming, 1))
             while writing and (
@@ -35,3 +38,7 @@ def run_in_process(run: Run, work: Iterator[Work]) -> Generator[Item, None, None
     finally:
         readers.shutdown(wait=False, cancel_futures=True)
         writers.shutdown()  # No part may be written once the layer's lock is given up.
+
+
+def _halves(batch: list[Item]) -> tuple[list[Item], list[Item]]:
+    return batch[: len(batch) // 2], batch[len(batch) // 2 :]

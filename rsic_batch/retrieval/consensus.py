@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from hashlib import blake2b
-from math import log, sqrt
+from math import hypot, log, sqrt
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 ORDERS = 4
 _LENGTH_DEVIATION = 6.0  # words, as in CIDEr-D
 _REMEMBERED_CAPTIONS = 1 << 15
+_REMEMBERED_PHRASES = 1 << 16
 
 
 def words_of(text: str) -> list[str]:
@@ -28,10 +30,8 @@ def tidy(caption: str) -> str:
 def phrases_of(text: str, orders: int = ORDERS) -> list[Counter[str]]:
     """The n-grams of each order, counted."""
     words = words_of(text)
-    return [
-        Counter(" ".join(words[i : i + n]) for i in range(len(words) - n + 1))
-        for n in range(1, orders + 1)
-    ]
+    shifted = [words[start:] for start in range(orders)]
+    return [Counter(map(" ".join, zip(*shifted[:n], strict=False))) for n in range(1, orders + 1)]
 
 
 def count_images_by_phrase(captions: Iterable[Sequence[str]], orders: int = ORDERS) -> Counter[str]:
@@ -55,6 +55,7 @@ class Agreement:
         self._images = len(captions_by_image)
         self._images_with = count_images_by_phrase(captions_by_image)
         self._vector = lru_cache(_REMEMBERED_CAPTIONS)(self._weigh)
+        self._phrase = lru_cache(_REMEMBERED_PHRASES)(self._key_and_rarity)
 
     def among(self, captions: Sequence[str]) -> NDArray[np.float32]:
         """[N, N] CIDEr-D, from 0 to 1, without its clipping of repeated n-grams."""
@@ -85,17 +86,21 @@ class Agreement:
         return np.add.reduceat(covered, np.cumsum(sizes) - sizes)
 
     def _weigh(self, caption: str) -> _Phrases:
-        keys, weights, shares = [], [], []
+        keys: list[int] = []
+        weights: list[float] = []
+        shares: list[float] = []
         by_order = phrases_of(caption)
-        for counts in by_order:
-            raw = [count * self._rarity(phrase) for phrase, count in counts.items()]
-            norm = sqrt(ORDERS * sum(weight**2 for weight in raw)) or 1
-            keys += [int.from_bytes(blake2b(p.encode(), digest_size=7).digest()) for p in counts]
+        for counts in filter(None, by_order):
+            own_keys, rarities = zip(*map(self._phrase, counts), strict=True)
+            raw = list(map(mul, counts.values(), rarities))
+            norm = sqrt(ORDERS) * hypot(*raw) or 1
+            keys += own_keys
             weights += [weight / norm for weight in raw]
-            shares += [1 / (ORDERS * len(counts)) for _ in counts]
+            shares += [1 / (ORDERS * len(counts))] * len(counts)
         # A text with no words still needs a row to sum over.
         by_rarity, by_share = np.array([weights or [0], shares or [0]], np.float32)
         return _Phrases(np.array(keys or [0], np.int64), by_rarity, by_share, by_order[0].total())
 
-    def _rarity(self, phrase: str) -> float:
-        return log((self._images + 1) / max(1, self._images_with[phrase]))
+    def _key_and_rarity(self, phrase: str) -> tuple[int, float]:
+        key = int.from_bytes(blake2b(phrase.encode(), digest_size=7).digest())
+        return key, log((self._images + 1) / max(1, self._images_with[phrase]))
