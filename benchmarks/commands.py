@@ -40,7 +40,7 @@ def run(*arguments: object) -> tuple[float, float]:
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{command} failed")
-    return time.perf_counter() - started, usage.ru_maxrss / 1e6
+    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
 
 
 def compare(name: str, ours: Sequence[object], floor: Sequence[object], repeats: int) -> None:

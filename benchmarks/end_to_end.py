@@ -10,13 +10,14 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import geopandas
 
 from benchmarks.baselines import Baseline
 from benchmarks.mosaic import held_out, write_mosaic
 from rsic_batch.api.caption import prepare
+from rsic_batch.choices import Precision
 from rsic_batch.datasets.example import Example, load_image
 from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import ModelFolder, open_model
@@ -45,9 +46,15 @@ def timed(work: Callable[[], T]) -> tuple[T, float]:
     return work(), time.perf_counter() - started
 
 
-def measure(model: ModelFolder, scenes: list[Path], folder: Path, samples: dict[str, int]) -> None:
-    engine = CaptionEngine(model)
-    options = Options(model=model.path)
+def measure(
+    model: ModelFolder,
+    precision: Precision,
+    scenes: list[Path],
+    folder: Path,
+    samples: dict[str, int],
+) -> None:
+    engine = CaptionEngine(model, precision=precision)
+    options = Options(model=model.path, precision=precision)
     layer = folder / "layer"
     summary, seconds = timed(lambda: prepare(scenes, layer, options, lambda *_: engine).start())
     rate, shared = summary.captioned / seconds, engine.captioner.shared
@@ -72,6 +79,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model")
+    parser.add_argument("--precision", choices=get_args(Precision), default="auto")
     cases: Any = ["mosaic", "small", "fine"]
     parser.add_argument("--cases", nargs="+", choices=cases, default=cases)
     parser.add_argument("--tiles", type=int, default=2500, help="in the mosaic")
@@ -81,10 +89,11 @@ def main() -> None:
     model, examples = open_model(options.model), held_out(options.data)[: options.tiles]
     for case in options.cases:
         samples = {"stock": options.stock, "per-tile": options.per_tile}
+        samples = samples if case == "mosaic" else {"stock": 96}
         with TemporaryDirectory() as folder:
             print(case, flush=True)
             scenes = write_scenes(case, examples, model.info.tile_size, Path(folder).resolve())
-            measure(model, scenes, Path(folder), samples if case == "mosaic" else {"stock": 96})
+            measure(model, options.precision, scenes, Path(folder), samples)
 
 
 if __name__ == "__main__":
