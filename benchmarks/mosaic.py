@@ -1,4 +1,4 @@
-"""Benchmark scenes, made of real images that the starter did not train on."""
+"""Benchmark scenes, made of real images."""
 
 import random
 from collections.abc import Iterable
@@ -15,10 +15,14 @@ from rsic_batch.datasets.example import Example
 from rsic_batch.datasets.read import read_dataset
 
 
+def all_images(data: Path) -> list[Example]:
+    """Of `data`/ucm and `data`/rsicd."""
+    return [example for name in ("ucm", "rsicd") for example in read_dataset(data / name)]
+
+
 def held_out(data: Path) -> list[Example]:
-    """The val and test images of `data`/ucm and `data`/rsicd, shuffled: 2,607 of them."""
-    examples = [e for name in ("ucm", "rsicd") for e in read_dataset(data / name)]
-    examples = [example for example in examples if example.split != "train"]
+    """The val and test images, shuffled: 2,607 of them."""
+    examples = [example for example in all_images(data) if example.split != "train"]
     random.Random(0).shuffle(examples)
     return examples
 

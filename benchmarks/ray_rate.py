@@ -3,15 +3,17 @@
     python -m benchmarks.ray_rate DATA [--tiles N] [--model M]
 
 DATA holds `ucm/` and `rsicd/`. Both runs start cold, and each is timed from its second finished
-batch to its last, since two captioners finish their first ones together.
+batch to its last, since two captioners finish their first ones together. Training images
+are used too, since the held-out ones fill only five batches, which two captioners cannot share out.
 """
 
 import argparse
+import random
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.mosaic import held_out, write_mosaic
+from benchmarks.mosaic import all_images, write_mosaic
 from rsic_batch.api.caption import prepare
 from rsic_batch.datasets.example import load_image
 from rsic_batch.inference.folder import open_model
@@ -39,10 +41,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model")
-    parser.add_argument("--tiles", type=int, default=2500)
+    parser.add_argument("--tiles", type=int, default=6000)
     options = parser.parse_args()
-    size, examples = open_model(options.model).info.tile_size, held_out(options.data)
-    examples = examples[: options.tiles]
+    size, examples = open_model(options.model).info.tile_size, all_images(options.data)
+    examples = random.Random(0).sample(examples, options.tiles)
     with TemporaryDirectory() as folder:
         images = (load_image(example, size) for example in examples)
         scene = write_mosaic(images, Path(folder, "mosaic.tif"), size, count=len(examples))

@@ -23,7 +23,7 @@ class Hardware:
             native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
             dtype = torch.bfloat16 if native and precision == "auto" else torch.float32
             # A few tiles at a time keep the encoder's early maps in cache.
-            return cls(torch.device("cpu"), dtype, 4, 672, 512, 352 << 20)
+            return cls(torch.device("cpu"), dtype, 4, 672, 512, 416 << 20)
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         dtype = torch.bfloat16 if native and precision == "auto" else torch.float32
         free, _ = torch.cuda.mem_get_info()

@@ -11,23 +11,26 @@ from rsic_batch.pipeline.runner import Run
 from rsic_batch.pipeline.stages import Item, batches, caption_batch, read_batch, write_batch
 from rsic_batch.retrieval.shards import ShardedIndex
 
-_BATCHES_READ = min(max((os.cpu_count() or 1) // 2, 1), 6)
+_READERS = min(max((os.cpu_count() or 1) // 2, 1), 6)
 _WRITES_IN_FLIGHT = 4
 
 
 def run_in_process(run: Run, work: Iterator[Work]) -> Generator[Item, None, None]:
-    readers, writers = ThreadPoolExecutor(2 * _BATCHES_READ), ThreadPoolExecutor(_WRITES_IN_FLIGHT)
-    # In halves, so that the model waits half as long for its first batch.
-    upcoming = ([readers.submit(read_batch, half) for half in _halves(b)] for b in batches(work))
+    readers, writers = ThreadPoolExecutor(_READERS + 1), ThreadPoolExecutor(_WRITES_IN_FLIGHT)
+    # The model waits for the first batch, so two threads share it. Later they would cost memory.
+    upcoming = (
+        [readers.submit(read_batch, part) for part in ([batch] if number else _halves(batch))]
+        for number, batch in enumerate(batches(work))
+    )
     writing: deque[Future[list[Item]]] = deque()
     try:
         # Reading starts first, so that it overlaps with importing torch and loading the model.
-        reading = deque(islice(upcoming, _BATCHES_READ + 1))
+        reading = deque(islice(upcoming, _READERS + 1))
         index = ShardedIndex.of(run.model.gallery().embeddings, run.shards) if run.shards else None
         engine = run.load_engine(run.model, run.settings, index, None)
         while reading:
             captioned = caption_batch(
-                engine, [item for half in reading.popleft() for item in half.result()]
+                engine, [item for part in reading.popleft() for item in part.result()]
             )
             writing.append(writers.submit(write_batch, run.layer, captioned))
             reading.extend(islice(upcoming, 1))
