@@ -34,15 +34,11 @@ class Electorate:
         self._head_starts = lead.clip(max=_MOST_HEAD_START)[self._datasets]
         self._members = cache(self._members_of)
 
-    def classify(
-        self, embeddings: Floats, nearest: Floats, rule: Selection
-    ) -> tuple[list[str | None], Floats]:
-        """Each tile's class, and its probability. `nearest` is its similarity to the gallery."""
+    def classify(self, embeddings: Floats) -> tuple[list[str | None], Floats]:
+        """Each tile's class, and its probability."""
         if not self._names:
             return [None] * len(embeddings), np.ones(len(embeddings), np.float32)
-        priors = np.array([rule.class_priors.get(name, 0) for name in self._names], np.float32)
-        # The less a tile is like any example, the less its looks prove.
-        likeliest, chances = self._probe.classify(embeddings, np.outer(1 - nearest, priors))
+        likeliest, chances = self._probe.classify(embeddings)
         return [self._names[index] for index in likeliest], chances
 
     def ballot(

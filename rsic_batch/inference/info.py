@@ -22,8 +22,6 @@ class Selection(Settings):
     lag: float = Field(default=1.5, gt=0)
     """In `fusion`, a beam this far behind its tile's leader is dropped."""
     neighbours: int = Field(default=24, ge=1)
-    class_priors: dict[str, float] = {}
-    """Added to a class's log odds, times 1 less the tile's similarity to its nearest example."""
     shortlist: int = Field(default=2, ge=1)
     """How many retrieved captions, best by consensus, stand beside the hypotheses."""
     sharpness: float = 12.0

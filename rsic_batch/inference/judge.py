@@ -37,10 +37,11 @@ class Judge:
         self._electorate = Electorate(self.gallery, self.info.classes, probe)
 
     def gather(self, embeddings: Floats, outlier_odds: Floats) -> Evidence:
-        rule = self.info.selection
-        neighbours = self._index.search(embeddings, SEARCHED_PER_VOTER * rule.neighbours)
-        classes = self._electorate.classify(embeddings, neighbours.similarities[:, 0], rule)
-        return Evidence(embeddings, outlier_odds, neighbours, *classes)
+        searched = SEARCHED_PER_VOTER * self.info.selection.neighbours
+        neighbours = self._index.search(embeddings, searched)
+        return Evidence(
+            embeddings, outlier_odds, neighbours, *self._electorate.classify(embeddings)
+        )
 
     def ballots(self, evidence: Evidence) -> list[Ballot]:
         """Of retrieved captions alone."""

@@ -14,17 +14,11 @@ class Probe:
     bias: NDArray[np.float32]
 
     def classify(
-        self, embeddings: NDArray[np.floating], priors: NDArray[np.floating] | float = 0.0
+        self, embeddings: NDArray[np.floating]
     ) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
-        """Each embedding's likeliest class, given `priors` [N, classes] as log odds.
-
-        Its probability leaves them out, so a class that won by its prior is not taken as sure.
-        """
+        """The likeliest class of each embedding, and its probability. There must be classes."""
         logits = np.einsum("ne,ce->nc", embeddings.astype(np.float32), self.weight) + self.bias
-        likeliest = (logits + priors).argmax(1)
-        return likeliest, 1 / np.exp(
-            logits - np.take_along_axis(logits, likeliest[:, None], 1)
-        ).sum(1)
+        return logits.argmax(1), 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
 
     def write(self, file: Path) -> None:
         save_file({"weight": self.weight, "bias": self.bias}, file)

@@ -10,26 +10,7 @@ captioner:
   model: {dropout: 0.2}
   augment: scenes
   schedule: {epochs: 3, batch_size: 24, learning_rate: 0.001}
-selection:
-  # As good on validation as the default, in fewer steps.
-  lag: 1.0
-  margin: 1.5
-  # The datasets hold as many resorts as fields. Real ground does not.
-  class_priors:
-    bare land: 5
-    commercial: 5
-    farmland: 5
-    forest: 5
-    industrial: 5
-    large buildings: 5
-    meadow: 5
-    pond: 5
-    river: 5
-    scrub: 5
-    church: -5
-    park: -5
-    resort: -5
-    square: -5
+selection: {lag: 1.0, margin: 1.5}  # As good on validation as the default, in fewer steps.
 class_names:
   # UCM
   agricultural: farmland

@@ -58,9 +58,8 @@ def retrieve_prompts(
     """What the engine would prompt with, had the gallery never seen these images."""
     electorate = Electorate(gallery, *fit_probe(gallery))
     searched = SEARCHED_PER_VOTER * selection.neighbours
-    neighbours = list(nearest_others(gallery, embeddings, digests, searched))
-    nearest = np.array([similarities[0] for _, similarities in neighbours])
-    classes, _ = electorate.classify(embeddings, nearest, selection)
+    neighbours = nearest_others(gallery, embeddings, digests, searched)
+    classes, _ = electorate.classify(embeddings)
     return [
         electorate.ballot(embedding, name, *found, selection, digest).prompt(kind, selection)
         for embedding, name, found, digest in zip(

@@ -46,9 +46,6 @@ def plan_job(
             f"The recipe's encoder.model is not that of {from_model}. Leave it out of the recipe."
         )
     examples = read_examples(datasets, settings.class_names)
-    known = {e.scene_class for e in examples} | {*settings.class_names.values()}
-    if unknown := settings.selection.class_priors.keys() - known - _classes_of(source):
-        raise InputError(f"The recipe's class_priors name `{min(unknown)}`, which is no class.")
     train, validation = _split(examples, settings)
     if len(train) < 2:
         raise InputError(f"{datasets[0]} has {len(train)} training images. It needs two or more.")
@@ -105,10 +102,6 @@ def _inherited(source: ModelFolder | None) -> dict[str, Any]:
     info = source.info.model_dump()
     kept = {key: info[key] for key in ("gsd_m", "max_gsd_m", "class_names", "selection")}
     return kept | {part: {"model": info[part]} for part in ("encoder", "captioner")}
-
-
-def _classes_of(source: ModelFolder | None) -> set[str]:
-    return {*source.info.classes, *source.info.selection.class_priors} if source else set()
 
 
 def _split(examples: list[Example], recipe: Recipe) -> tuple[list[Example], list[Example]]:

@@ -37,17 +37,6 @@ def test_only_a_rare_class_wins_a_tile_that_leans_slightly_the_other_way():
     assert [fit_probe(gallery)[1].classify(at(43)[None])[0][0] for gallery in galleries] == [1, 0]
 
 
-def test_a_prior_sways_only_a_tile_unlike_the_gallery_and_adds_no_certainty():
-    gallery = gallery_of((60, 0, "a", "field"), (60, 90, "a", "resort"))
-    electorate, rule = (
-        Electorate(gallery, *fit_probe(gallery)),
-        Selection(class_priors={"field": 5}),
-    )
-    classes, chances = electorate.classify(np.stack([at(48)] * 2), np.float32([0.99, 0.5]), rule)
-    assert classes == ["resort", "field"]
-    assert chances[1] == pytest.approx(1 - chances[0], abs=1e-5)
-
-
 def test_a_class_captions_its_tiles_though_others_are_nearer():
     gallery = gallery_of((60, 0, "a", "field"), (60, 90, "a", "pier"))
     assert candidates(gallery, 10, "pier", searched=5) == ["a pier"]

@@ -3,7 +3,6 @@ import signal
 import pytest
 import yaml
 
-import rsic_batch
 from rsic_batch.cli.app import main
 from rsic_batch.cluster.runtime import connect
 from rsic_batch.errors import InputError
@@ -77,9 +76,3 @@ def test_a_recipe_extends_the_file_beside_it(tmp_path):
     (tmp_path / "r.yaml").write_text("extends: base.yaml")
     recipe = load_recipe(tmp_path / "r.yaml")
     assert (recipe.seed, recipe.encoder.augment) == (7, "paper")
-
-
-def test_a_prior_for_no_class_is_refused(tiny_dataset, tmp_path):
-    recipe = {"selection": {"class_priors": {"forrest": 5}}}
-    with pytest.raises(InputError, match="`forrest`, which is no class"):
-        rsic_batch.train(tiny_dataset, tmp_path / "model", recipe=recipe)
