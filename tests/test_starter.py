@@ -42,7 +42,7 @@ def test_cloud_is_unfamiliar_and_towns_are_not(real_data, tmp_path):
 
 def test_its_score_on_ucm(real_data):
     result = rsic_batch.evaluate(real_data / "ucm", decoder="fusion", metrics=["CIDEr"])
-    assert result.scores["fusion"]["CIDEr"].value >= 3.55
+    assert result.scores["fusion"]["CIDEr"].value >= 3.6
 
 
 def test_the_demo_leaves_other_files_alone(tmp_path):
