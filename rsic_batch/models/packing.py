@@ -7,7 +7,7 @@ _USUAL_ROWS = 128  # only a hint for the layout
 
 
 class _PackedLinear(nn.Module):
-    """The two operators that `torch.compile` would use, without its minute of compiling."""
+    """The two operators that `torch.compile` would use, without the compiling."""
 
     def __init__(self, plain: nn.Linear) -> None:
         super().__init__()
