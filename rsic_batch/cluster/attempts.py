@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rsic_batch.cluster.runtime import on_this_node, ray
+import ray
+
+from rsic_batch.cluster.runtime import on_this_node
 from rsic_batch.errors import RsicError
 from rsic_batch.pipeline.stages import Item, Stage
 

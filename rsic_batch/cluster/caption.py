@@ -6,11 +6,12 @@ from contextlib import ExitStack, contextmanager
 from itertools import islice
 from typing import Any
 
-from rsic_batch.cluster.runtime import connect, ray  # isort: skip
+import ray
 
 from rsic_batch.cluster.actors import Captioner, Tiler, from_row, to_row
 from rsic_batch.cluster.attempts import start_attempts
 from rsic_batch.cluster.layout import Layout, cluster_layout
+from rsic_batch.cluster.runtime import connect
 from rsic_batch.cluster.shards import shard_actors
 from rsic_batch.cluster.visibility import require_shared
 from rsic_batch.errors import RsicError

@@ -9,10 +9,8 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from rsic_batch.cluster.runtime import GPUS_ON_DEMAND  # isort: skip  (before ray)
-
-from ray._private.state import available_resources_per_node
-
+from rsic_batch.cluster.ray_private import free_resources_by_node
+from rsic_batch.cluster.runtime import GPUS_ON_DEMAND
 from rsic_batch.errors import InputError
 from rsic_batch.pipeline.stages import BATCH_TILES
 
@@ -81,7 +79,7 @@ def cluster_layout() -> Layout:
     deadline = time.monotonic() + _RELEASE_WAIT_S
     while True:
         try:
-            return choose_layout(list(available_resources_per_node().values()))
+            return choose_layout(free_resources_by_node())
         except InputError:
             if time.monotonic() > deadline:
                 raise

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from rsic_batch.cluster.runtime import connect, ray
+import ray
+
+from rsic_batch.cluster.runtime import connect
 from rsic_batch.cluster.visibility import require_shared
 from rsic_batch.layer.search.segments import Embeddings
 

@@ -9,14 +9,14 @@ from contextlib import contextmanager
 from logging.handlers import QueueHandler, QueueListener
 from typing import Any
 
-from rsic_batch.cluster.runtime import GPUS_ON_DEMAND, connect, on_this_node  # isort: skip  (before ray)
-
 import ray
 from ray import train
 from ray.train.torch import TorchTrainer
 from ray.util.queue import Queue
 
+from rsic_batch.cluster.ray_private import cpus_on_this_node, worker_exception
 from rsic_batch.cluster.rendezvous import torch_config
+from rsic_batch.cluster.runtime import GPUS_ON_DEMAND, connect, on_this_node
 from rsic_batch.cluster.visibility import require_shared
 from rsic_batch.errors import InputError, RsicError
 from rsic_batch.training.job import Job
@@ -90,13 +90,13 @@ def _work(config: dict[str, Any]) -> None:
     import torch
 
     from rsic_batch.training.run import run_job
-    from rsic_batch.training.team import progress
 
+    progress = logging.getLogger("rsic_batch.training")
     progress.setLevel(logging.INFO)
     progress.addHandler(QueueHandler(config["messages"]))
 
     # Ray limits a worker to one thread, though it may be alone on its node.
-    cores = int(ray._private.utils.get_num_cpus()) // train.get_context().get_local_world_size()
+    cores = cpus_on_this_node() // train.get_context().get_local_world_size()
     torch.set_num_threads(max(1, min(cores, 16)))
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     run_job(ray.get(config["job"]), gpu=train.torch.get_device().type == "cuda")
@@ -104,7 +104,7 @@ def _work(config: dict[str, Any]) -> None:
 
 def _cause(error: Exception) -> RsicError:
     failures = list(getattr(error, "worker_failures", {}).values())
-    cause = getattr(failures[0], "_base_exc", failures[0]) if failures else error
+    cause = worker_exception(failures[0]) if failures else error
     if isinstance(cause, RsicError):
         return cause
     return RsicError(f"Training failed: {cause!r}. Run the same command again to resume.")

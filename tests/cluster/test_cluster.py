@@ -146,7 +146,8 @@ def test_the_pool_grows_onto_a_new_node_and_outlives_it(cluster, on_ray, model, 
 def test_ctrl_c_on_a_node_with_a_gpu(cluster, on_ray, in_process, model, tmp_path):
     """The GPU is only a resource that the node declares: this checks where actors are put."""
     layer = tmp_path / "layer"
-    arguments = scene(tmp_path / "a.tif", 48, 48), "-o", layer, "--model", model
+    # Three full batches of 1,024 tiles, since any of them may be the first to finish.
+    arguments = scene(tmp_path / "a.tif", 48, 64), "-o", layer, "--model", model
     with (
         cluster.worker(cpus=0, gpus=1) as node,
         on_ray(*arguments, RIG_HOLD=tmp_path) as driver,
@@ -157,8 +158,8 @@ def test_ctrl_c_on_a_node_with_a_gpu(cluster, on_ray, in_process, model, tmp_pat
         result = finish(driver)
     assert result.status == 130, result.err
     assert "Traceback" not in result.err
-    assert in_process(*arguments, "--json").json["newly_captioned"] == 2304 - 1024
-    assert_each_tile_once(layer, 2304)
+    assert in_process(*arguments, "--json").json["newly_captioned"] == 3072 - 1024
+    assert_each_tile_once(layer, 3072)
 
 
 def test_a_path_that_a_node_cannot_see_is_refused(cluster, on_ray, model, tmp_path):

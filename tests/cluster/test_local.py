@@ -1,5 +1,8 @@
 import ipaddress
+import os
 import secrets
+import subprocess
+import sys
 from tempfile import TemporaryDirectory
 
 from benchmarks.cheap_stage import write_cheap_model
@@ -19,6 +22,17 @@ from tests.pipeline.rig import (
 def is_loopback(address):
     ip = ipaddress.ip_address(address.ip)
     return (getattr(ip, "ipv4_mapped", None) or ip).is_loopback
+
+
+def test_importing_changes_no_environment_variable():
+    script = (
+        "import os, ray; before = dict(os.environ)\n"
+        "import rsic_batch.cluster.caption, rsic_batch.cluster.tile_index\n"
+        "print(*(name for name in os.environ if os.environ[name] != before.get(name)))"
+    )
+    env = {name: value for name, value in os.environ.items() if "RAY_DATA" not in name}
+    run = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, check=True)
+    assert run.stdout.split() == []
 
 
 def test_a_local_ray_stays_on_loopback_and_dies_with_its_driver(tmp_path, capfd, monkeypatch):
