@@ -9,7 +9,7 @@ import shapely
 from numpy.typing import NDArray
 
 from benchmarks.search_queries import TOPICS
-from rsic_batch.layer.manifest import MANIFEST, Manifest, ModelRecord
+from rsic_batch.layer.manifest import MANIFEST, Manifest, ModelRecord, SceneRecord
 from rsic_batch.layer.parts import Part, part_name
 from rsic_batch.layer.schema import layer_table
 from rsic_batch.storage import locate
@@ -35,8 +35,9 @@ def generate_layer(folder: Path, tiles: int, width: int = 256) -> Path:
     embed = _Embedder(random, width)
     parts = math.ceil(tiles / _BLOCK**2)
     variants = len(_CAPTIONS) // len(CLASSES)
+    units = {}
     for number in range(parts):
-        count = min(_BLOCK**2, tiles - number * _BLOCK**2)
+        units[number] = count = min(_BLOCK**2, tiles - number * _BLOCK**2)
         block_row, block_col = divmod(number, math.isqrt(parts))
         row, col = np.divmod(np.arange(count), _BLOCK)
         row, col = row + block_row * _BLOCK, col + block_col * _BLOCK
@@ -64,7 +65,8 @@ def generate_layer(folder: Path, tiles: int, width: int = 256) -> Path:
         rows = layer_table(columns, shapely.box(west, south, west + _DEGREES, south + _DEGREES))
         Part(locate(folder), part_name("generated", number)).write(rows, embed(classes))
     model = ModelRecord(name="generated", fingerprint="", classes=CLASSES)
-    Manifest(model=model).write(locate(folder))
+    scene = SceneRecord(id="generated", source="/scenes/generated.tif", units=units)
+    Manifest(model=model, scenes=[scene]).write(locate(folder))
     return folder
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import shapely
 
-from rsic_batch.layer.manifest import Manifest, ModelRecord
+from rsic_batch.layer.manifest import Manifest, ModelRecord, SceneRecord
 from rsic_batch.layer.parts import Part, part_name, write_placeholder
 from rsic_batch.layer.schema import layer_table
 from rsic_batch.storage import locate
@@ -63,4 +63,13 @@ def add_part(folder, name, footprints, **columns):
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     part = Part(locate(folder), part_name(name, 0))
     part.write(layer_table(defaults | columns, np.asarray(footprints)), vectors)
+    plan_part(folder, name, count)
     return part
+
+
+def plan_part(folder, name, tiles):
+    """Put a scene of one unit in the manifest."""
+    manifest = Manifest.read(locate(folder))
+    scenes = [scene for scene in manifest.scenes if scene.id != name]
+    scenes.append(SceneRecord(id=name, source=f"/scenes/{name}.tif", units={0: tiles}))
+    manifest.model_copy(update={"scenes": scenes}).write(locate(folder))
