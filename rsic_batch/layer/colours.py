@@ -7,8 +7,24 @@ Colour = tuple[int, int, int]
 
 UNCLASSED: Colour = (148, 163, 184)
 
-# What map readers expect, by a word in the class's name. The first word found decides.
-_CONVENTIONAL = {
+# What map readers expect: warm for built things, grey for transport, green for plants, blue for
+# water and brown for bare ground.
+_BY_NAME = {
+    "houses": "ff8552", "apartments": "e5484d", "settlement": "a8321e", "town": "d11141",
+    "buildings": "d6409f", "industrial": "8e4ec6", "farmyard": "b5687a", "greenhouses": "b8f2e0",
+    "solar": "27277a", "tanks": "c79bf2", "turbine": "f0d9ff", "construction": "ffb000",
+    "quarry": "7a5c61", "cemetery": "5f7f6e", "ruins": "6e1e3c", "road": "8b8d94",
+    "highway": "4a4d57", "track": "a6854a", "parking": "7a86c9", "railway": "2b2233",
+    "bridge": "cfd4dc", "airfield": "a9b4f5", "aircraft": "5b5bd6", "harbor": "12b5cb",
+    "boats": "0b7285", "pool": "3df2ff", "court": "ff7ac8", "pitch": "2fd62f",
+    "baseball": "ffb59e", "stadium": "a3127d", "golf": "4ce0a0", "park": "52b85f",
+    "forest": "14632f", "trees": "3f9142", "orchard": "7fa31a", "cropland": "e3dc3c",
+    "grass": "a9e06c", "scrub": "94994a", "wetland": "4fa89b", "bare": "d9b283",
+    "rock": "8a6240", "burnt": "3d2410", "snow": "ffffff", "river": "2f80ed",
+    "lake": "6cc7ff", "water": "1450a8", "beach": "ffe9a3", "flood": "7d3cff", "cloud": "e6e1d6",
+}  # fmt: skip
+# For other classes, by a word in the name. The first word found decides.
+_BY_WORD = {
     "dense": "e5484d", "sparse": "ffb59e", "mobile": "f48fb1", "residential": "ff8552",
     "commercial": "d6409f", "industrial": "8e4ec6", "tank": "c79bf2", "building": "b5687a",
     "forest": "1a8a4a", "meadow": "9bd65b", "farm": "d9d93c", "agricultur": "d9d93c",
@@ -20,12 +36,13 @@ _CONVENTIONAL = {
 
 
 def class_colour(name: str | None) -> Colour:
+    """Red, green and blue from 0 to 255. A name with no convention gets a colour of its own."""
     if not name:
         return UNCLASSED
-    for word, code in _CONVENTIONAL.items():
-        if word in name.lower():
-            red, green, blue = bytes.fromhex(code)
-            return red, green, blue
+    by_word = (code for word, code in _BY_WORD.items() if word in name.lower())
+    if code := _BY_NAME.get(name.lower()) or next(by_word, None):
+        red, green, blue = bytes.fromhex(code)
+        return red, green, blue
     hue, lightness, *_ = zlib.crc32(name.encode()).to_bytes(4)
     shade = colorsys.hls_to_rgb(hue / 256, 0.42 + lightness / 1000, 0.7)
     return round(255 * shade[0]), round(255 * shade[1]), round(255 * shade[2])

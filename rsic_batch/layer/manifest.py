@@ -18,6 +18,7 @@ class ModelRecord(BaseModel, frozen=True):
     name: str
     fingerprint: str
     classes: list[str] = []
+    tags: list[str] = []
     words: list[str] = Field(
         default=[], description="Every word that the model can put in a caption"
     )

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from rsic_batch.layer.schema import REPEATING, geo_schema
+from rsic_batch.layer.schema import REPEATING, SCHEMA, geo_schema
+from rsic_batch.layer.upgrade import upgrade_rows
 from rsic_batch.storage import Location
 
 EMBEDDINGS = "_embeddings"
@@ -44,7 +45,8 @@ class Part:
         return self.layer / EMBEDDINGS / f"{self.name}.npy"
 
     def read(self, columns: list[str] | None = None) -> pa.Table:
-        return pq.ParquetFile(pa.BufferReader(self.file.read())).read(columns, use_threads=False)
+        """The rows, with the named columns or all of `SCHEMA`'s, whichever format wrote them."""
+        return upgrade_rows(_rows(self.file.read(), columns), columns or SCHEMA.names)
 
     def embeddings(self) -> NDArray[np.float16]:
         """Unit vectors, [rows, dimensions], in the order of the part's rows."""
@@ -73,8 +75,7 @@ class Part:
         except (FileNotFoundError, ValueError, EOFError):
             return None
         try:
-            reader = pq.ParquetFile(pa.BufferReader(parquet), page_checksum_verification=True)
-            rows = reader.read(use_threads=False)
+            rows = _rows(parquet)
         except (OSError, ValueError):  # All in memory by now, so the fault is the content's.
             return None
         if (rows.schema.metadata or {}).get(_CHECKSUM_KEY) != _checksum(vectors):
@@ -89,6 +90,11 @@ def write_placeholder(layer: Location) -> None:
 
 def _checksum(data: bytes) -> bytes:
     return b"%08x" % zlib.crc32(data)
+
+
+def _rows(parquet: bytes, columns: list[str] | None = None) -> pa.Table:
+    file = pq.ParquetFile(pa.BufferReader(parquet), page_checksum_verification=True)
+    return file.read(columns, use_threads=False)
 
 
 def _parquet(table: pa.Table) -> bytes:

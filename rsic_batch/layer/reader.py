@@ -75,7 +75,13 @@ class Layer:
         return ds.dataset(paths, SCHEMA, "parquet", self.location.filesystem)
 
     def read(self) -> "GeoDataFrame":
-        return to_geodataframe(self.dataset().to_table())
+        """Every row, in memory."""
+        return to_geodataframe(self.dataset().to_table().replace_schema_metadata(self.provenance))
+
+    @property
+    def provenance(self) -> dict[str, str]:
+        """Metadata for rows that leave the layer, so that their pixels can be cut again."""
+        return {"RSIC_SETTINGS": self.manifest.settings.model_dump_json()}
 
 
 def to_geodataframe(rows: pa.Table) -> "GeoDataFrame":
@@ -84,4 +90,7 @@ def to_geodataframe(rows: pa.Table) -> "GeoDataFrame":
 
     frame = rows.select([name for name in rows.column_names if name != "bbox"]).to_pandas()
     frame["geometry"] = GeoSeries.from_wkb(frame["geometry"], crs="OGC:CRS84")
-    return GeoDataFrame(frame)
+    frame = GeoDataFrame(frame)
+    notes = (rows.schema.metadata or {}).items()
+    frame.attrs = {key.decode(): text.decode() for key, text in notes if key.startswith(b"RSIC_")}
+    return frame

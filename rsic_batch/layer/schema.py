@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 
 BBOX_FIELDS = ("xmin", "ymin", "xmax", "ymax")
 # Text with few distinct values, which is stored as a dictionary.
-REPEATING = ["scene", "caption", "scene_class", "neighbour_id", "neighbour_caption"]
+REPEATING = [
+    "scene",
+    "bands",
+    "caption",
+    "scene_class",
+    "tags",
+    "neighbour_id",
+    "neighbour_caption",
+]
 
 
 def _column(name: str, kind: pa.DataType, meaning: str) -> pa.Field:
@@ -28,11 +36,13 @@ SCHEMA = pa.schema(
         _column("row_off", pa.int32(), "First source row that the model saw"),
         _column("width", pa.int32(), "Source columns that the model saw"),
         _column("height", pa.int32(), "Source rows that the model saw"),
+        _column("bands", pa.string(), "Source bands that the model saw, as --bands takes them"),
         _column("gsd_m", pa.float64(), "Metres on the ground per model pixel"),
         _column("valid_fraction", pa.float64(), "Share of the tile that holds data"),
         _column("caption", pa.string(), "What the tile shows"),
         _column("confidence", pa.float32(), "0 to 1, higher when more often right"),
         _column("scene_class", pa.string(), "Land-use class, where the model has classes"),
+        _column("tags", pa.string(), "The things in the tile, likeliest first, joined by ;"),
         _column("neighbour_id", pa.string(), "The retrieved example that guided the caption"),
         _column("neighbour_caption", pa.string(), "That example's caption"),
         _column("similarity", pa.float32(), "Cosine similarity of the tile and that example"),
@@ -63,10 +73,11 @@ def geo_schema() -> pa.Schema:
 
 
 def layer_table(columns: Mapping[str, Any], footprints: NDArray[np.object_]) -> pa.Table:
-    """Rows of a layer, from shapely footprints and every column but `geometry` and `bbox`."""
+    """Rows of a layer, from shapely footprints in degrees. A column that is not given is null."""
+    nulls = {column.name: pa.nulls(len(footprints), column.type) for column in SCHEMA}
     bounds = np.ascontiguousarray(shapely.bounds(footprints).T)
     geometry = {
         "geometry": shapely.to_wkb(footprints),
         "bbox": pa.StructArray.from_arrays(list(bounds), BBOX_FIELDS),
     }
-    return pa.Table.from_pydict({**columns, **geometry}, schema=geo_schema())
+    return pa.Table.from_pydict({**nulls, **columns, **geometry}, schema=geo_schema())

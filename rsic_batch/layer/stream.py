@@ -15,7 +15,7 @@ _READ_AHEAD = 32
 
 def provenance(layer: Layer) -> dict[str, str]:
     """Metadata for rows that leave a layer, so that their pixels can be cut the same way again."""
-    return {"RSIC_SETTINGS": layer.manifest.settings.model_dump_json()}
+    return layer.provenance
 
 
 def read_each(parts: Sequence[Part], read: Callable[[Part], T]) -> Iterator[T]:

@@ -3,8 +3,8 @@
 find_sources -> plan_scene -> Scene.units -> read_unit -> Tiles
 """
 
-from rsic_batch.scenes.aoi import read_aoi
 from rsic_batch.scenes.discovery import find_sources
+from rsic_batch.scenes.features import read_aoi
 from rsic_batch.scenes.gdal import open_raster
 from rsic_batch.scenes.look import scene_look
 from rsic_batch.scenes.picture import read_picture

@@ -1,47 +1,13 @@
-"""The area of interest: read from any vector file, then laid over each scene's pixels."""
-
-from pathlib import Path
+"""The area of interest, laid over each scene's pixels."""
 
 import numpy as np
 import shapely
-from rasterio.warp import transform_geom
 
-from rsic_batch.errors import InputError
 from rsic_batch.scenes.footprints import footprints
 from rsic_batch.scenes.grid import Boxes
 from rsic_batch.scenes.placement import Placement
-from rsic_batch.scenes.redaction import public_name, redact
 
 _SIDE_PARTS = 200  # A straight side in one CRS is a curve in another.
-
-
-def read_aoi(path: str | Path) -> shapely.Geometry:
-    """All the features of a vector file as one geometry in longitude and latitude."""
-    import geopandas  # Slow to import, and most runs have no area of interest.
-
-    name = public_name(str(path))
-    is_parquet = name.lower().endswith("parquet")
-    try:
-        frame = geopandas.read_parquet(path) if is_parquet else geopandas.read_file(path)
-    except (OSError, RuntimeError, ValueError) as error:
-        raise InputError(
-            f"{name} cannot be read as an area of interest ({redact(str(error))}). "
-            "Give a vector file such as GeoJSON, GeoPackage, a shapefile or GeoParquet."
-        ) from None
-    shapes = frame.geometry.to_numpy() if isinstance(frame, geopandas.GeoDataFrame) else []
-    area = shapely.union_all(shapely.make_valid(shapely.force_2d(shapes)))
-    if area.is_empty:
-        raise InputError(f"{name} holds no geometry. Give a file with at least one feature.")
-    if frame.crs is None:
-        raise InputError(f"{name} has no CRS. Assign one, for example with ogr2ogr -a_srs.")
-    if frame.crs.is_geographic and np.abs(area.bounds[1::2]).max() > 90:
-        raise InputError(
-            f"{name} says that it is in degrees, but has latitudes beyond 90. "
-            "Assign its true CRS, for example with ogr2ogr -a_srs."
-        )
-    # GDAL, unlike pyproj, cuts a shape where it crosses 180 degrees.
-    moved = transform_geom(frame.crs.to_wkt(), "EPSG:4326", _densified(area))
-    return shapely.make_valid(shapely.geometry.shape(moved))
 
 
 def aoi_in_pixels(aoi: shapely.Geometry, placement: Placement, box: Boxes) -> shapely.Geometry:

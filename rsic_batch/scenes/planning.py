@@ -18,11 +18,8 @@ from rsic_batch.scenes.gdal import open_raster
 from rsic_batch.scenes.grid import Axis, Boxes, Grid
 from rsic_batch.scenes.placement import PixelShape, Placement, placement_of
 from rsic_batch.scenes.scene import Scene, tiles_near
-from rsic_batch.scenes.settings import MIN_TILE_SPAN, TileSettings, check_run_size
+from rsic_batch.scenes.settings import MIN_TILE_SPAN, SCALE_TOLERANCE, TileSettings, check_run_size
 from rsic_batch.scenes.source import Source
-
-# A projection's scale error must not push 15 m imagery past a limit of 15 m.
-_COARSE_TOLERANCE = 1.01
 
 
 def plan_scene(source: Source, settings: TileSettings) -> Scene:
@@ -38,7 +35,7 @@ def plan_scene(source: Source, settings: TileSettings) -> Scene:
 
     pixel = _central_pixel(placement, box, name)
     pixel_m = float(max(pixel.width, pixel.height))
-    gsd = settings.gsd or max(settings.default_gsd, pixel_m)
+    gsd = settings.gsd_for(pixel_m)
     x = _axis(int(box[2]), gsd / float(pixel.width), settings, name)
     y = _axis(int(box[3]), gsd / float(pixel.height), settings, name)
     grid = Grid.over(x, y, has_strips)
@@ -46,7 +43,7 @@ def plan_scene(source: Source, settings: TileSettings) -> Scene:
     aoi = None if settings.aoi is None else aoi_in_pixels(settings.aoi, placement, box)
     rows, cols = tiles_near(grid, aoi)
     check_run_size(len(rows) * len(cols), name)
-    too_coarse = max(pixel_m, gsd) > settings.max_gsd * _COARSE_TOLERANCE
+    too_coarse = max(pixel_m, gsd) > settings.max_gsd * SCALE_TOLERANCE
     if too_coarse and rows and not settings.allow_coarse:
         raise _coarse_error(name, pixel_m, gsd, settings.max_gsd)
 

@@ -14,11 +14,16 @@ MAX_TILES = 250_000_000
 MAX_OVERLAP = 0.9
 MAX_BLOCK_BYTES = 256 * 2**20
 MIN_TILE_SPAN = 4  # Source pixels along a tile's side.
+SCALE_TOLERANCE = 1.01  # A projection's scale error must not push 15 m pixels past a limit of 15 m.
 
 
 @dataclass(frozen=True)
 class TileSettings:
-    """The first three values come from the model, the rest from the user. Sizes are in metres."""
+    """The first three values and the last two come from the model. Sizes are in metres.
+
+    Unless `gsd` is given, a tile of pixels of `coarse_from_m` or larger spans `coarse_span` of
+    them, and is enlarged to `tile_size`.
+    """
 
     tile_size: int
     default_gsd: float
@@ -29,6 +34,8 @@ class TileSettings:
     crs: str | None = None
     aoi: shapely.Geometry | None = None
     allow_coarse: bool = False
+    coarse_from_m: float | None = None
+    coarse_span: int = 128
 
     def __post_init__(self) -> None:
         if self.gsd is not None and not 0 < self.gsd < math.inf:
@@ -46,6 +53,14 @@ class TileSettings:
                 raise InputError(
                     f"--crs {self.crs} is not a known CRS. Give a code such as EPSG:32633, or WKT."
                 ) from None
+
+    def gsd_for(self, pixel_m: float) -> float:
+        """Metres per model pixel for a scene with pixels of this size."""
+        if self.gsd:
+            return self.gsd
+        if self.coarse_from_m and pixel_m * SCALE_TOLERANCE >= self.coarse_from_m:
+            return pixel_m * self.coarse_span / self.tile_size
+        return max(self.default_gsd, pixel_m)
 
     def describe(self) -> dict[str, Any]:
         """The settings as JSON, with a digest in place of the area of interest."""

@@ -25,6 +25,7 @@ class Tiles:
     row_off: NDArray[np.int32]
     width: NDArray[np.int32]
     height: NDArray[np.int32]
+    bands: list[str]
     gsd_m: NDArray[np.float32]
     valid_fraction: NDArray[np.float32]
     geometry: NDArray[np.object_]
@@ -52,6 +53,7 @@ def read_unit(scene: Scene, unit: Unit) -> Tiles:
         row_off=boxes[:, 1].astype(np.int32),
         width=sides[:, 0].astype(np.int32),
         height=sides[:, 1].astype(np.int32),
+        bands=[",".join(map(str, scene.bands))] * len(kept),
         gsd_m=_ground_sizes(scene, boxes, filled),
         valid_fraction=valid_fraction[kept],
         geometry=geometry[on_earth],

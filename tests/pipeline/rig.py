@@ -39,14 +39,14 @@ class RiggedLoader:
     def __call__(self, *arguments):
         engine, calls = CheapEngine(*arguments), []
 
-        def rigged(tiles):
+        def rigged(tiles, *more):
             if self.poison and (tiles[:, 0, 0, 0] == POISON).any():
                 os.kill(os.getpid(), signal.SIGKILL)
             if self.hold and calls:
                 Path(self.hold, f"{os.getpid()}.pid").touch()
                 wait_for(Path(self.hold, "go").exists)
             calls.append(len(tiles))
-            return engine(tiles)
+            return engine(tiles, *more)
 
         return rigged
 

@@ -28,8 +28,8 @@ from tests.pipeline.rig import (
     scene,
 )
 
-COLUMNS = """tile_id scene acquired col_off row_off width height gsd_m valid_fraction caption
-confidence scene_class neighbour_id neighbour_caption similarity unfamiliar geometry bbox"""
+COLUMNS = """tile_id scene acquired col_off row_off width height bands gsd_m valid_fraction caption
+confidence scene_class tags neighbour_id neighbour_caption similarity unfamiliar geometry bbox"""
 
 
 def assert_valid_geoparquet(layer):
@@ -87,7 +87,7 @@ def test_small_scenes_share_a_call_to_the_engine(caption, tmp_path):
 
     def loader(*arguments):
         engine = CheapEngine(*arguments)
-        return lambda tiles: sizes.append(len(tiles)) or engine(tiles)
+        return lambda tiles, *more: sizes.append(len(tiles)) or engine(tiles, *more)
 
     for number in range(30):
         scene(tmp_path / f"in/{number}.tif", 4, 5, seed=number)

@@ -117,9 +117,9 @@ def test_a_bad_scene_is_listed_until_it_is_replaced(caption, tmp_path):
 
 def test_a_unit_that_breaks_the_model_spares_the_rest_of_its_batch(caption, tmp_path):
     def loader(*arguments):
-        def engine(tiles):
+        def engine(tiles, *more):
             assert tiles.max() < POISON, "too bright"
-            return CheapEngine(*arguments)(tiles)
+            return CheapEngine(*arguments)(tiles, *more)
 
         return engine
 
@@ -140,7 +140,7 @@ def test_a_unit_that_breaks_the_model_spares_the_rest_of_its_batch(caption, tmp_
 def test_a_model_that_always_fails_stops_the_run(caption, tmp_path):
     for number in range(30):
         scene(tmp_path / f"in/{number}.tif", 1, 1)
-    result = caption(tmp_path / "in", "-o", tmp_path / "layer", loader=lambda *_: lambda _: 1 / 0)
+    result = caption(tmp_path / "in", "-o", tmp_path / "layer", loader=lambda *_: lambda *_: 1 / 0)
     found = status(tmp_path / "layer")
     assert result.status == 1
     assert "keeps failing" in result.err

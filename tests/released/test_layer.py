@@ -25,6 +25,7 @@ def layer(tmp_path, monkeypatch):
 def test_it_opens(layer):
     rows = open_layer(layer).read().set_index("tile_id").sort_index()
     assert rows[STORED.columns].equals(STORED)
+    assert rows.tags.isna().all()
     found = rsic_batch.status(layer)
     assert (found.planned, found.captioned, found.has_faults) == (8, 8, False)
 

@@ -79,6 +79,16 @@ def test_the_default_pixel_size_is_the_coarser_of_model_and_scene(tmp_path, pixe
     assert scene.area_km2 == pytest.approx((64 * pixel / 1000) ** 2, rel=0.03)
 
 
+@pytest.mark.parametrize(
+    ("pixel", "gsd", "span"), [(2, None, 224), (3, None, 128), (10, None, 128), (10, 10, 224)]
+)
+def test_a_tile_of_coarse_pixels_spans_fewer_of_them(tmp_path, pixel, gsd, span):
+    path = write(tmp_path / "a.tif", ground(896, 896), from_origin(WEST, NORTH, pixel, pixel))
+    tiles = read(path, tile_size=224, coarse_from_m=3, gsd=gsd)
+    assert (set(tiles.width), tiles.pixels.shape[1:]) == ({span}, (224, 224, 3))
+    assert tiles.gsd_m == pytest.approx(pixel * span / 224, rel=2e-3)
+
+
 def test_crs_serves_only_a_scene_that_has_none(tmp_path):
     bare, own = write(tmp_path / "a.tif", PIXELS, crs=None), write(tmp_path / "b.tif", PIXELS)
     assert plan(bare, crs=UTM).footprint() == plan(own, crs="EPSG:32610").footprint()
