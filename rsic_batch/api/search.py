@@ -6,8 +6,6 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-import shapely
-
 from rsic_batch.cluster.jobs import in_ray_job
 from rsic_batch.errors import InputError
 from rsic_batch.layer.reader import open_layer, to_geodataframe
@@ -18,6 +16,8 @@ from rsic_batch.layer.search.segments import Embeddings
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
+    from rsic_batch.scenes.features import Shapes
+
 Path = str | os.PathLike[str]
 
 
@@ -27,7 +27,7 @@ def search(
     *,
     like: str | None = None,
     bbox: str | Sequence[float] | None = None,
-    within: Path | shapely.Geometry | None = None,
+    within: "Shapes | None" = None,
     classes: str | Sequence[str] = (),
     min_confidence: float = 0.0,
     k: int | None = 10,
@@ -36,9 +36,10 @@ def search(
     """The best `k` tiles (all, if None) with a `score` column, best first.
 
     `text` matches captions by their words and meaning; `like` is the id of a tile to resemble.
-    `bbox` is west, south, east and north in degrees. `within` is a vector file, or a geometry in
-    degrees. `ray` is "local" or a cluster's address, where a large layer's index is built.
-    Warns when the model has no word for something in `text`, or when nothing is found.
+    `bbox` is west, south, east and north in degrees. `within` is a vector file, a GeoDataFrame or
+    shapes in degrees. `ray` is "local" or a cluster's address, where a large layer's index is
+    built. Warns when the model has no word for something in `text`, when nothing is found, and
+    when the layer is unfinished or damaged.
     """
     hits = find(layer, text, like, make_filters(bbox, within, classes, min_confidence), k, ray)
     if hits.note:
@@ -48,17 +49,15 @@ def search(
 
 def make_filters(
     bbox: str | Sequence[float] | None,
-    within: Path | shapely.Geometry | None,
+    within: "Shapes | None",
     classes: str | Sequence[str],
     min_confidence: float,
 ) -> Filters:
     areas = [] if bbox is None else [parse_bbox(bbox)]
-    if isinstance(within, shapely.Geometry):
-        areas.append(within)
-    elif within is not None:
-        from rsic_batch.scenes import read_aoi  # Loads GDAL.
+    if within is not None:
+        from rsic_batch.scenes.features import read_aoi  # Loads GDAL.
 
-        areas.append(read_aoi(os.fspath(within)))
+        areas.append(read_aoi(within))
     return Filters(areas, [classes] if isinstance(classes, str) else classes, min_confidence)
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 from rich.table import Column, Table
 
+from rsic_batch.cli.export import OverwriteOption
 from rsic_batch.cli.output import JsonOption, err, out, print_json
 
 
@@ -31,6 +32,7 @@ def search(
         str | None,
         typer.Option("-o", "--output", help="Write a .parquet, .gpkg, .geojson or .csv file."),
     ] = None,
+    overwrite: OverwriteOption = False,
     ray: Annotated[
         str | None, typer.Option(help="`local` or an address: build the --like index on Ray.")
     ] = None,
@@ -44,14 +46,14 @@ def search(
         from rsic_batch.layer.export import check_target, write_rows
 
         refuse_relative_output(output)
-        check_target(output)
+        check_target(output, [within], overwrite, layer)
     filters = make_filters(bbox, within, classes or (), min_confidence)
     with err.status("Searching (the first search of a large layer builds its index)"):
         hits = find(layer, text, like, filters, None if everything else k, ray)
     if hits.note:
         err.print(hits.note, style="yellow", soft_wrap=True)
     if output:
-        count = write_rows([hits.rows], hits.rows.schema, output)
+        count = write_rows([hits.rows], hits.rows.schema, output, overwrite=overwrite, layer=layer)
         err.print(f"Wrote {count:,} tiles to {output}", soft_wrap=True)
     if as_json:
         print_json(hits.records())

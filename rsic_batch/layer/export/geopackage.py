@@ -3,30 +3,37 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyogrio
 import shapely
 from pyproj import CRS
 
-from rsic_batch.layer.export.formats import write_with_gdal
+from rsic_batch.layer.export.formats import notes_of, write_with_gdal
 from rsic_batch.layer.export.style import qgis_style
 
 TABLE = "tiles"
 _STYLES = "layer_styles"
-_STAMP = "'Exported by rsic-batch at ' || last_change"
 # GDAL builds the spatial index in memory up to this size, and on disk after it.
 _INDEX_MEMORY = {"OGR_GPKG_MAX_RAM_USAGE_RTREE": 16 * 2**20}
 
 
 def write_geopackage(rows: pa.RecordBatchReader, file: Path, crs: CRS) -> None:
+    names = [name.casefold() for name in rows.schema.names]
+    # A layer holds only polygons, and any other rows come as one batch.
+    first = list(islice(rows, 1))
+    polygons = all(map(_are_polygons, first))
+    styled = polygons and {"scene_class", "caption"} <= set(rows.schema.names)
     classes: set[str] = set()
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for batch in rows:
-            classes.update(batch["scene_class"].unique().drop_null().to_pylist())
-            yield _as_multipolygons(batch)
+        for batch in chain(first, rows):
+            if styled:
+                classes.update(map(str, batch["scene_class"].unique().drop_null().to_pylist()))
+            yield _as_multipolygons(batch) if polygons else batch
 
     pyogrio.set_gdal_config_options(_INDEX_MEMORY)
     write_with_gdal(
@@ -34,36 +41,34 @@ def write_geopackage(rows: pa.RecordBatchReader, file: Path, crs: CRS) -> None:
         file,
         crs,
         driver="GPKG",
-        layer=TABLE,
-        layer_metadata={k.decode(): v.decode() for k, v in (rows.schema.metadata or {}).items()},
-        geometry_type="MultiPolygon",
-        layer_options={"GEOMETRY_NAME": "geometry"},
+        layer=TABLE if "caption" in names else "features",
+        layer_metadata=notes_of(rows.schema),
+        geometry_type="MultiPolygon" if polygons else "Unknown",
+        layer_options={"GEOMETRY_NAME": "geometry", "FID": "rsic_fid" if "fid" in names else "fid"},
         dataset_options={"VERSION": "1.3"},  # GDAL before 3.7 warns about later ones.
     )
     with closing(sqlite3.connect(file)) as database, database:
-        _add_style(database, qgis_style(sorted(classes)))
-        database.execute(f"UPDATE gpkg_contents SET description = {_STAMP}")
+        if not database.execute("SELECT 1 FROM sqlite_master WHERE name GLOB 'rtree_*'").fetchone():
+            raise OSError("its spatial index was cut short. Check the free space.")
+        if styled:
+            _add_style(database, qgis_style(sorted(classes)))
 
 
-def holds_other_work(file: Path) -> bool:
-    """False only for an earlier export that nobody has edited or added to since."""
-    if not file.stat().st_size:
-        return False
-    changed = f"SELECT 1 FROM gpkg_contents WHERE description IS NOT {_STAMP}"
-    restyled = f"SELECT 1 FROM {_STYLES} WHERE id > 1 OR styleSLD IS NOT NULL"
-    try:
-        with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as database:
-            return bool(database.execute(f"{changed} UNION {restyled}").fetchone())
-    except sqlite3.DatabaseError:
-        return True
+def _are_polygons(batch: pa.RecordBatch) -> bool:
+    kinds = shapely.GeometryType
+    found = shapely.get_type_id(shapely.from_wkb(batch["geometry"]))
+    return bool(np.isin(found, [kinds.MISSING, kinds.POLYGON, kinds.MULTIPOLYGON]).all())
 
 
 def _as_multipolygons(batch: pa.RecordBatch) -> pa.RecordBatch:
     """A table has one geometry type, and a tile across 180 degrees has two pieces."""
-    pieces, tiles = shapely.get_parts(shapely.from_wkb(batch["geometry"]), return_index=True)
-    footprints = pa.array(shapely.to_wkb(shapely.multipolygons(pieces, indices=tiles)), pa.binary())
+    pieces, rows = shapely.get_parts(shapely.from_wkb(batch["geometry"]), return_index=True)
+    shapes = np.full(len(batch), None)
+    if len(pieces):
+        shapely.multipolygons(pieces, indices=rows, out=shapes)
     position = batch.schema.get_field_index("geometry")
-    return batch.set_column(position, batch.schema.field(position), footprints)
+    column = pa.array(shapely.to_wkb(shapes), pa.binary())
+    return batch.set_column(position, batch.schema.field(position), column)
 
 
 def _add_style(database: sqlite3.Connection, style: str) -> None:

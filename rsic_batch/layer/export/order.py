@@ -6,21 +6,25 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from rsic_batch.layer.gaps import read_sound
 from rsic_batch.layer.parts import Part
 from rsic_batch.layer.schema import BBOX_FIELDS
-from rsic_batch.layer.stream import read_each
 
 BATCH_TILES = 16_384
 _LEVELS = 26  # Cells of 0.6 m at the equator; geopandas' curve stops at 600 m.
 
 
-def sorted_batches(parts: Sequence[Part]) -> Iterator[pa.Table]:
-    """A part is a small block of ground. So sort the parts, then the rows of each batch."""
-    middles = read_each(parts, lambda part: np.median(_centres(part.read(["bbox"])), axis=0))
-    order = np.argsort(hilbert_distance(np.reshape(list(middles), (-1, 2))), kind="stable")
+def sorted_batches(parts: Sequence[Part], unreadable: list[str]) -> Iterator[pa.Table]:
+    """A part is a small block of ground. So sort the parts, then the rows of each batch.
+
+    The names of parts that cannot be read are added to `unreadable`.
+    """
+    middles = dict(read_sound(parts, _middle, unreadable))
+    parts = list(middles)
+    order = np.argsort(hilbert_distance(np.reshape(list(middles.values()), (-1, 2))), kind="stable")
     held: list[pa.Table] = []
     tiles = 0
-    for rows in read_each([parts[i] for i in order], Part.read):
+    for _, rows in read_sound([parts[i] for i in order], Part.read, unreadable):
         held.append(rows)
         tiles += len(rows)
         if tiles >= BATCH_TILES:
@@ -42,6 +46,10 @@ def hilbert_distance(points: NDArray[np.float64]) -> NDArray[np.int64]:
         mirror = last * east
         x, y = np.where(north, x, y ^ mirror), np.where(north, y, x ^ mirror)
     return distance
+
+
+def _middle(part: Part) -> NDArray[np.float64]:
+    return np.asarray(np.median(_centres(part.read(["bbox"])), axis=0))
 
 
 def _sorted(tables: list[pa.Table]) -> pa.Table:

@@ -1,5 +1,6 @@
 """Text to unit vectors, by a small sentence encoder that runs without torch."""
 
+import hashlib
 import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from rsic_batch.errors import InputError
 from rsic_batch.onnx import open_session
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 FOLDER_VARIABLE = "RSIC_TEXT_ENCODER"
 WIDTH = 384
 _WEIGHTS = "onnx/model_quantized.onnx"
@@ -20,9 +22,12 @@ _TOKENIZER = "tokenizer.json"
 
 
 class SentenceEncoder:
+    """Gives [texts, WIDTH] unit vectors. `fingerprint` is a digest of its two files."""
+
     def __init__(self, weights: Path, tokenizer: Path) -> None:
         from tokenizers import Tokenizer
 
+        self.fingerprint = hashlib.sha256(weights.read_bytes() + tokenizer.read_bytes()).digest()
         self._session = open_session(weights)
         self._tokenizer = Tokenizer.from_file(str(tokenizer))
         self._tokenizer.no_padding()
@@ -43,7 +48,7 @@ class SentenceEncoder:
 def sentence_encoder() -> SentenceEncoder:
     try:
         return SentenceEncoder(_fetch(_WEIGHTS), _fetch(_TOKENIZER))
-    except OSError as error:
+    except Exception as error:  # For a damaged file, both libraries raise no narrower kind.
         raise InputError(
             f"Search by text needs the sentence encoder {REPOSITORY} (23 MB), which could not be "
             f"loaded. Go online once, or download its {_WEIGHTS} and {_TOKENIZER} from "
@@ -58,9 +63,10 @@ def _fetch(name: str) -> Path:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     # Importing the download client takes longer than searching a small layer.
-    for cached in Path(HF_HUB_CACHE).glob(f"models--{REPOSITORY.replace('/', '--')}/*/*/{name}"):
+    repository = Path(HF_HUB_CACHE, f"models--{REPOSITORY.replace('/', '--')}")
+    if (cached := repository / "snapshots" / REVISION / name).is_file():
         return cached
 
     from huggingface_hub import hf_hub_download
 
-    return Path(hf_hub_download(REPOSITORY, name))
+    return Path(hf_hub_download(REPOSITORY, name, revision=REVISION))

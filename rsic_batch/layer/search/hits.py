@@ -10,7 +10,7 @@ from rsic_batch.layer.search.ranking import Ranking
 
 class Hits(NamedTuple):
     rows: pa.Table  # The layer's columns and `score`, best first.
-    note: str | None = None  # Why there are none, or why they may not be what was meant.
+    note: str | None = None  # Why there are none, why they may be amiss, or what the layer lacks.
 
     def records(self) -> list[dict[str, Any]]:
         """The rows as JSON can hold them, with a GeoJSON geometry and a point inside it."""

@@ -8,16 +8,18 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rsic_batch.errors import InputError
+from rsic_batch.layer.gaps import find_gaps
 from rsic_batch.layer.reader import Layer
 from rsic_batch.layer.search.catalogue import Catalogue, Rows
 from rsic_batch.layer.search.filters import Filters
 from rsic_batch.layer.search.hits import Hits, explain
 from rsic_batch.layer.search.ranking import SCORE_STEP, Ranking, TextRanker
-from rsic_batch.layer.search.segments import current_segments, index_folder
+from rsic_batch.layer.search.segments import current_segments
+from rsic_batch.layer.search.store import index_folder
 from rsic_batch.layer.stream import provenance
 
 if TYPE_CHECKING:
-    from rsic_batch.layer.search.likeness import Compressor, Likeness
+    from rsic_batch.layer.search.similarity import Compressor, SimilarityIndex
 
 _NO_FILTERS = Filters()
 
@@ -28,6 +30,8 @@ class SearchIndex:
     def __init__(self, layer: Layer, compress: "Compressor | None" = None) -> None:
         self.layer = layer
         self.tiles = Catalogue(current_segments(layer))
+        indexed = {name for segment in self.tiles.segments for name in segment.stamps}
+        self.gaps = find_gaps(layer, layer.files.keys() - indexed)
         self._compress = compress
 
     @cached_property
@@ -36,10 +40,11 @@ class SearchIndex:
         return TextRanker(self.tiles.descriptions, self.layer.manifest.model, vector_file)
 
     @cached_property
-    def _likeness(self) -> "Likeness":
-        from rsic_batch.layer.search.likeness import Likeness  # Text search needs no FAISS.
+    def _similarity(self) -> "SimilarityIndex":
+        # Text search needs no FAISS.
+        from rsic_batch.layer.search.similarity import SimilarityIndex
 
-        return Likeness(self.tiles, self._compress)
+        return SimilarityIndex(self.tiles, self._compress)
 
     def search(
         self,
@@ -60,11 +65,12 @@ class SearchIndex:
         else:
             allowed = self._allowed(scores, filters) if filters or ranking else None
             example = self.row_of(like)
-            rows, row_scores = self._likeness.nearest(example, k, allowed)
+            rows, row_scores = self._similarity.nearest(example, k, allowed)
         score = pa.array(row_scores.astype(np.float64).round(4))
         table = self.tiles.take(rows).append_column("score", score)
         table = table.replace_schema_metadata(provenance(self.layer))
-        return Hits(table, explain(text, ranking, found=len(rows) > 0, filtered=bool(filters)))
+        notes = explain(text, ranking, found=len(rows) > 0, filtered=bool(filters)), self.gaps.note
+        return Hits(table, "\n".join(filter(None, notes)) or None)
 
     def matching(self, text: str | None, filters: Filters) -> NDArray[np.bool_]:
         """For each tile, whether it is a hit."""

@@ -58,7 +58,7 @@ class TextRanker:
         self._caption_vectors, self._class_vectors, self._word_vectors = np.split(
             vectors, [len(captions), 2 * len(captions)]
         )
-        self._thesaurus = Thesaurus([name for name, _ in descriptions])
+        self._thesaurus = Thesaurus([name for name, _ in descriptions], vector_file)
         shares = [_WEIGHTS if name else _WEIGHTS_WITH_NO_CLASS for name, _ in descriptions]
         self._weights = np.array(shares, np.float32).reshape(-1, 3).T
 

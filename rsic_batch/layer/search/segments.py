@@ -3,9 +3,7 @@
 Each segment names the exact parts it was made from, so it is used only while they are unchanged.
 """
 
-import hashlib
 import json
-import os
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,17 +14,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
 
-from rsic_batch.errors import RsicError
+from rsic_batch.layer.gaps import read_sound
 from rsic_batch.layer.parts import Part
-from rsic_batch.layer.reader import INDEX, Layer
-from rsic_batch.layer.schema import REPEATING
+from rsic_batch.layer.reader import Layer
+from rsic_batch.layer.schema import REPEATING, SCHEMA
+from rsic_batch.layer.search.store import CHECKSUM_BYTES, digest, index_folder, is_sound, save
 from rsic_batch.layer.stream import read_each
-from rsic_batch.storage import locate, storage_errors
 
 SEGMENT_TILES = 250_000
-_FORMAT = "v1"
 _ORDER = [
     ("scene_class", "ascending"),
     ("caption", "ascending"),
@@ -43,7 +39,7 @@ class Embeddings:
     order: NDArray[np.int32]
 
     def read(self) -> NDArray[np.float16]:
-        return np.concatenate(list(read_each(self.parts, Part.embeddings)))[self.order]
+        return np.concatenate(list(read_each(self.parts, _verified_embeddings)))[self.order]
 
     def compress(self) -> bytes:
         from rsic_batch.retrieval.compressed import compress  # Text search needs no FAISS.
@@ -56,7 +52,8 @@ class Segment:
 
     def __init__(self, layer: Layer, file: Path) -> None:
         self.file = file
-        self.rows: pa.RecordBatch = pa.ipc.open_file(pa.memory_map(str(file))).get_batch(0)
+        content = pa.memory_map(str(file)).read_buffer()[:-CHECKSUM_BYTES]
+        self.rows: pa.RecordBatch = pa.ipc.open_file(content).get_batch(0)
         contents = json.loads(self.rows.schema.metadata[b"parts"])
         self.stamps: dict[str, str] = {name: stamp for name, stamp, _ in contents}
         self._part_starts = np.cumsum([0, *(tiles for _, _, tiles in contents)])
@@ -84,21 +81,8 @@ class Segment:
         return next((r for r in candidates if self.rows["tile_id"][r].as_py() == tile_id), None)
 
 
-def index_folder(layer: Layer) -> Path:
-    """Inside the layer, or in the user's cache if the layer is read-only or in a bucket."""
-    inside = Path(layer.location.path, INDEX)
-    if layer.location.is_local and os.access(inside if inside.exists() else inside.parent, os.W_OK):
-        return inside / _FORMAT
-    return user_cache_path("rsic-batch") / "index" / _digest(str(layer.location)) / _FORMAT
-
-
-def save(file: Path, content: bytes) -> None:
-    with storage_errors("write the search index in", file.parent, RsicError):
-        locate(file).publish(content)
-
-
 def current_segments(layer: Layer) -> list[Segment]:
-    """Segments that hold each of the layer's parts once. Only what has changed is made again."""
+    """Segments that hold each readable part once. Only what has changed is made again."""
     folder = index_folder(layer)
     missing = {name: f"{file.size}-{file.mtime_ns}" for name, file in layer.files.items()}
     segments = []
@@ -107,7 +91,7 @@ def current_segments(layer: Layer) -> list[Segment]:
             segments.append(segment)
             for name in segment.stamps:
                 del missing[name]
-    if missing:
+    if any(read_sound([Part(layer.location, name) for name in missing], Part.read, [])):
         # New parts join the unfilled segment, or many small additions would make many segments.
         for unfilled in [segment for segment in segments if len(segment) < SEGMENT_TILES]:
             segments.remove(unfilled)
@@ -121,24 +105,36 @@ def current_segments(layer: Layer) -> list[Segment]:
 
 
 def _saved_segments(layer: Layer, folder: Path) -> Iterator[Segment]:
-    for file in sorted(folder.glob("segment-*.arrow")):
-        with suppress(OSError, ValueError):  # A damaged segment is made again.
-            yield Segment(layer, file)
+    for file in filter(is_sound, sorted(folder.glob("segment-*.arrow"))):
+        with suppress(FileNotFoundError):  # Another search has just replaced it.
+            segment = Segment(layer, file)
+            if set(SCHEMA.names) <= set(segment.rows.schema.names):
+                yield segment
 
 
 def _write_segments(layer: Layer, folder: Path, stamps: dict[str, str]) -> Iterator[Segment]:
-    parts = [Part(layer.location, name) for name in sorted(stamps)]
+    def write(held: dict[str, pa.Table]) -> Segment:
+        contents = json.dumps([(name, stamps[name], len(held[name])) for name in held])
+        file = folder / f"segment-{digest(contents)}.arrow"
+        save(file, _segment_file(pa.concat_tables(held.values()), contents))
+        return Segment(layer, file)
+
     held: dict[str, pa.Table] = {}
     tiles = 0
-    for part, rows in zip(parts, read_each(parts, Part.read), strict=True):
+    for part, rows in read_sound([Part(layer.location, n) for n in sorted(stamps)], Part.read, []):
         held[part.name] = rows
         tiles += len(rows)
-        if tiles >= SEGMENT_TILES or part is parts[-1]:
-            contents = json.dumps([(name, stamps[name], len(held[name])) for name in held])
-            file = folder / f"segment-{_digest(contents)}.arrow"
-            save(file, _segment_file(pa.concat_tables(held.values()), contents))
-            yield Segment(layer, file)
+        if tiles >= SEGMENT_TILES:
+            yield write(held)
             held, tiles = {}, 0
+    if held:
+        yield write(held)
+
+
+def _verified_embeddings(part: Part) -> NDArray[np.float16]:
+    if not part.verify():
+        raise ValueError("its embeddings are missing or damaged.")
+    return part.embeddings()
 
 
 def _segment_file(rows: pa.Table, contents: str) -> bytes:
@@ -156,7 +152,3 @@ def _segment_file(rows: pa.Table, contents: str) -> bytes:
 
 def _id_hash(tile_id: str) -> int:
     return zlib.crc32(tile_id.encode(errors="replace"))
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -10,19 +10,20 @@ from rsic_batch.layer.search.terms import content_words, in_context, keyword, us
 from rsic_batch.layer.search.vectors import stored_vectors
 
 PHRASES = Path(__file__).with_suffix(".txt")
-# Shipped, since encoding takes longer than a search. A search adds those of any new phrases.
+# Shipped, since encoding takes longer than a search.
 VECTORS = Path(__file__).with_suffix(".npz")
 # Among so many phrases, one is somewhat near to anything.
 _DISCOUNT = 0.15
 
 
 class Thesaurus:
-    def __init__(self, classes: Sequence[str]) -> None:
+    def __init__(self, classes: Sequence[str], vector_file: Path) -> None:
+        """`vector_file` takes any vectors that were not shipped, as with another encoder."""
         lines = PHRASES.read_text(encoding="utf-8").splitlines()
         entries = [line.replace(":", ",").split(",") for line in lines]
         phrases = [(n, content_words(phrase)) for n, each in enumerate(entries) for phrase in each]
         texts = [in_context(" ".join(map(usual_word, words))) for _, words in phrases]
-        self._vectors = stored_vectors(texts, VECTORS)
+        self._vectors = stored_vectors(texts, vector_file, VECTORS)
         self._starts = np.cumsum([0, *map(len, entries[:-1])])
         entry_of = {_key(words): n for n, words in phrases}
         entry_of |= {_key(content_words(each[0])): n for n, each in enumerate(entries)}

@@ -4,21 +4,25 @@ import hashlib
 import io
 from collections.abc import Sequence
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rsic_batch.layer.search.encoder import WIDTH, sentence_encoder
-from rsic_batch.layer.search.segments import save
+from rsic_batch.layer.search.store import is_sound, save
 
 
-def stored_vectors(texts: Sequence[str], file: Path) -> NDArray[np.float32]:
-    keys = [hashlib.blake2b(text.encode(), digest_size=12).hexdigest() for text in texts]
-    known = _load(file)
+def stored_vectors(
+    texts: Sequence[str], file: Path, shipped: Path | None = None
+) -> NDArray[np.float32]:
+    """[texts, WIDTH]. Those that neither file holds for this encoder are added to `file`."""
+    encoder = sentence_encoder()
+    hashes = (hashlib.blake2b(t.encode(), digest_size=12, key=encoder.fingerprint) for t in texts)
+    keys = [each.hexdigest() for each in hashes]
+    known = _load(file) | (_load(shipped) if shipped else {})
     new = {key: text for key, text in zip(keys, texts, strict=True) if key not in known}
     if new:
-        known |= zip(new, sentence_encoder()(new.values()).astype(np.float16), strict=True)
+        known |= zip(new, encoder(new.values()).astype(np.float16), strict=True)
         stream = io.BytesIO()
         np.savez(stream, keys=np.array(list(known)), vectors=np.array(list(known.values())))
         save(file, stream.getvalue())
@@ -26,8 +30,7 @@ def stored_vectors(texts: Sequence[str], file: Path) -> NDArray[np.float32]:
 
 
 def _load(file: Path) -> dict[str, NDArray[np.float16]]:
-    try:
-        with np.load(file) as stored:
-            return dict(zip(stored["keys"].tolist(), stored["vectors"], strict=True))
-    except (FileNotFoundError, ValueError, EOFError, BadZipFile):
+    if not is_sound(file):
         return {}
+    with np.load(file) as stored:
+        return dict(zip(stored["keys"].tolist(), stored["vectors"], strict=True))

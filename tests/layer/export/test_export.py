@@ -4,7 +4,6 @@ import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
-from datetime import UTC, datetime
 from xml.etree import ElementTree
 
 import duckdb
@@ -17,28 +16,15 @@ import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rsic_batch import InputError, export
+from rsic_batch import InputError, RsicError, export
 from rsic_batch.layer.export import order
+from tests.layer.export.files import FORMATS, read
 from tests.layer.search.layers import ACROSS_180, CAPTIONS, SIDE, add_part, new_layer, squares
 
 pytestmark = pytest.mark.filterwarnings("ignore:More than one layer")  # The other holds the style.
 
 
-@pytest.fixture
-def layer(tmp_path):
-    folder = new_layer(tmp_path / "layer")
-    add_part(folder, "a", squares(40))
-    add_part(folder, "b", squares(9, west=11), acquired=[datetime(2020, 5, 1, tzinfo=UTC)] * 9)
-    return folder
-
-
-def read(file):
-    if file.suffix == ".parquet":
-        return geopandas.read_parquet(file)
-    return geopandas.read_file(file)
-
-
-@pytest.mark.parametrize("suffix", [".parquet", ".gpkg", ".geojson", ".csv"])
+@pytest.mark.parametrize("suffix", FORMATS)
 class TestEveryFormat:
     def test_holds_every_tile_where_it_was(self, layer, tmp_path, suffix):
         add_part(layer, "c", [ACROSS_180], caption=['ünï "quoted",\nbroken'], scene_class=[None])
@@ -67,7 +53,7 @@ class TestEveryFormat:
         export(layer, file)
         before = file.read_bytes()
         next(layer.glob("part-b*")).write_bytes(b"damaged")
-        with pytest.raises(InputError, match="part-b"):
+        with pytest.raises(RsicError, match=r"(?s)part-b.*left as it is"):
             export(layer, file)
         assert file.read_bytes() == before
         assert list(file.parent.iterdir()) == [file]
@@ -135,6 +121,8 @@ def test_a_geopackage_is_replaced_only_until_someone_works_in_it(layer, tmp_path
     [
         ("out.shp", None, "unknown file type"),
         ("layer/out.parquet", None, "inside a layer"),
+        ("layer/exports/all.parquet", None, "inside a layer"),
+        ("layer/x.gpkg", None, "inside a layer"),
         ("out.gpkg", "nonsense", "not a known CRS"),
         ("out.gpkg", "EPSG:4978", "Geocentric"),
         ("out.gpkg", "+proj=ortho +lon_0=-170", "not defined"),

@@ -1,8 +1,10 @@
 """Layers with made-up rows, written as the pipeline writes them."""
 
 import numpy as np
+import pytest
 import shapely
 
+from rsic_batch.cli.app import main
 from rsic_batch.layer.manifest import Manifest, ModelRecord, SceneRecord
 from rsic_batch.layer.parts import Part, part_name, write_placeholder
 from rsic_batch.layer.schema import layer_table
@@ -21,6 +23,12 @@ SIDE = 0.001
 ACROSS_180 = shapely.MultiPolygon(
     [shapely.box(179.9995, 0, 180, SIDE), shapely.box(-180, 0, -179.9995, SIDE)]
 )
+
+
+def rsic(*arguments):
+    with pytest.raises(SystemExit) as stop:
+        main([str(argument) for argument in arguments])
+    return stop.value.code
 
 
 def squares(count, west=10.0, south=50.0, across=16):

@@ -5,14 +5,7 @@ import sys
 import geopandas
 import pytest
 
-from rsic_batch.cli.app import main
-from tests.layer.search.layers import add_part, squares
-
-
-def rsic(*arguments):
-    with pytest.raises(SystemExit) as stop:
-        main([str(argument) for argument in arguments])
-    return stop.value.code
+from tests.layer.search.layers import add_part, rsic, squares
 
 
 def test_json_is_a_list_of_rows_best_first(layer, capsys):

@@ -5,7 +5,7 @@ import pytest
 
 from rsic_batch import InputError, export, search
 from rsic_batch.layer.reader import open_layer
-from rsic_batch.layer.search import likeness, segments
+from rsic_batch.layer.search import SearchIndex, segments, similarity, store
 from tests.layer.search.layers import add_part, new_layer, squares
 
 
@@ -13,7 +13,7 @@ from tests.layer.search.layers import add_part, new_layer, squares
 def large(tmp_path, monkeypatch):
     """Two compressed shards and an exact one, with the limits brought down to suit."""
     monkeypatch.setattr(segments, "SEGMENT_TILES", 2000)
-    monkeypatch.setattr(likeness, "EXACT_TILES", 500)
+    monkeypatch.setattr(similarity, "EXACT_TILES", 500)
     folder = new_layer(tmp_path / "large")
     for number in range(5):
         add_part(folder, f"s{number}", squares(1000 if number < 4 else 100, west=number))
@@ -68,7 +68,8 @@ def test_removed_and_rewritten_parts_leave_nothing_behind(layer):
     search(layer, "boats")
     next(layer.glob("part-a-*")).unlink()
     add_part(layer, "b", squares(2), tile_id=["x", "y"])
-    assert search(layer, "boats", k=None).tile_id.tolist() == ["y"]
+    with pytest.warns(UserWarning, match="incomplete: 140 tiles"):
+        assert search(layer, "boats", k=None).tile_id.tolist() == ["y"]
 
 
 def test_a_damaged_index_is_made_again(layer):
@@ -78,6 +79,40 @@ def test_a_damaged_index_is_made_again(layer):
     assert search(layer, "boats").equals(expected)
 
 
+@pytest.mark.parametrize("suffix", [".arrow", ".faiss", ".npz"])
+def test_zeroed_bytes_in_the_index_change_no_answer(large, suffix):
+    def answers():
+        index = SearchIndex(open_layer(large))
+        return [index.search(k=None, **q).rows for q in ({"text": "boats"}, {"like": "s0_0"})]
+
+    expected = answers()
+    file = max((large / "_index").rglob(f"*{suffix}"), key=lambda file: file.stat().st_size)
+    for share in np.random.default_rng(0).random(3):
+        content = bytearray(file.read_bytes())
+        start = int(share * (len(content) - 512))
+        content[start : start + 512] = bytes(512)
+        file.write_bytes(content)
+        assert answers() == expected
+
+
+def test_a_damaged_part_is_named_and_the_rest_is_searched(layer):
+    next(layer.glob("part-b*")).write_bytes(b"damaged")
+    stamps = []
+    for _ in range(2):
+        with pytest.warns(UserWarning, match=r"140 tiles are in .* \(part-b-00000\)"):
+            assert len(search(layer, "boats", k=None)) == 20
+        stamps.append([file.stat().st_mtime_ns for file in layer.rglob("*.arrow")])
+    assert stamps[0] == stamps[1]
+
+
+def test_damaged_embeddings_are_not_searched(layer):
+    with next(layer.rglob("part-b*.npy")).open("r+b") as file:
+        file.seek(1000)
+        file.write(bytes(512))
+    with pytest.raises(InputError, match=r"part-b-00000.*damaged"):
+        search(layer, like="a_0")
+
+
 def test_missing_embeddings_are_named(layer):
     shutil.rmtree(layer / "_embeddings")
     with pytest.raises(InputError, match=r"part-a-00000.*\n.*rsic status"):
@@ -85,8 +120,8 @@ def test_missing_embeddings_are_named(layer):
 
 
 def test_a_read_only_layer_is_indexed_in_the_users_cache(layer, tmp_path, monkeypatch):
-    monkeypatch.setattr(segments.os, "access", lambda *_: False)
-    monkeypatch.setattr(segments, "user_cache_path", lambda name: tmp_path / name)
+    monkeypatch.setattr(store.os, "access", lambda *_: False)
+    monkeypatch.setattr(store, "user_cache_path", lambda name: tmp_path / name)
     assert len(search(layer, like="a_0")) == 10
     assert not (layer / "_index").exists()
     assert list((tmp_path / "rsic-batch").rglob("*.arrow"))
@@ -107,7 +142,7 @@ def test_ray_builds_the_shards_that_this_process_would(large, monkeypatch):
 
 
 def test_a_layer_in_a_bucket_is_searched_and_exported(layer, bucket, tmp_path, monkeypatch):
-    monkeypatch.setattr(segments, "user_cache_path", lambda name: tmp_path / name)
+    monkeypatch.setattr(store, "user_cache_path", lambda name: tmp_path / name)
     for file in layer.rglob("*.*"):
         (bucket / "layer" / file.relative_to(layer).as_posix()).publish(file)
     assert search(f"{bucket}/layer", like="a_3").equals(search(layer, like="a_3"))

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import pytest
 
 from rsic_batch import InputError, search
@@ -39,10 +41,10 @@ def test_the_thesaurus_serves_a_class_however_it_is_written(tmp_path, name):
 
 def test_the_shipped_vectors_are_the_thesaurus(tmp_path, monkeypatch):
     shipped = vectors._load(thesaurus.VECTORS)
-    monkeypatch.setattr(thesaurus, "VECTORS", tmp_path / "fresh.npz")
-    thesaurus.Thesaurus([])
-    fresh = vectors._load(thesaurus.VECTORS)
-    assert fresh.keys() == shipped.keys(), "Delete thesaurus.npz, and search once."
+    monkeypatch.setattr(thesaurus, "VECTORS", None)
+    thesaurus.Thesaurus([], tmp_path / "fresh.npz")
+    fresh = vectors._load(tmp_path / "fresh.npz")
+    assert fresh.keys() == shipped.keys(), f"Copy {tmp_path}/fresh.npz to thesaurus.npz."
     # CPUs round int8 products in their own ways.
     assert min(fresh[key] @ shipped[key] for key in fresh) > 0.95
 
@@ -104,6 +106,16 @@ def test_a_very_long_query_is_refused(layer):
 )
 def test_plurals_and_other_names_are_one_keyword(one, other):
     assert keyword(one) == keyword(other)
+
+
+def test_vectors_of_another_encoder_are_not_used(tmp_path, monkeypatch):
+    file = tmp_path / "texts.npz"
+    ours = vectors.stored_vectors(["boats"], file)
+    other = mock.Mock(fingerprint=b"other", return_value=-ours)
+    monkeypatch.setattr(vectors, "sentence_encoder", lambda: other)
+    for _ in range(2):
+        assert (vectors.stored_vectors(["boats"], file) == -ours).all()
+    other.assert_called_once()
 
 
 def test_a_missing_encoder_says_what_to_download(tmp_path, monkeypatch):

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rsic_batch.errors import InputError
 from rsic_batch.layer.search.catalogue import Catalogue, Rows
-from rsic_batch.layer.search.segments import Embeddings, Segment, save
+from rsic_batch.layer.search.segments import Embeddings, Segment
+from rsic_batch.layer.search.store import is_sound, save
 from rsic_batch.retrieval.compressed import CompressedShard
 from rsic_batch.retrieval.shards import Shard, merge
 
@@ -16,10 +16,10 @@ EXACT_TILES = 50_000
 Compressor = Callable[[Sequence[Embeddings]], Iterable[bytes]]
 
 
-class Likeness:
+class SimilarityIndex:
     def __init__(self, tiles: Catalogue, compress: Compressor | None = None) -> None:
         self._tiles = tiles
-        unbuilt = [s for s in tiles.segments if len(s) > EXACT_TILES and not s.shard_file.exists()]
+        unbuilt = [s for s in tiles.segments if len(s) > EXACT_TILES and not is_sound(s.shard_file)]
         if unbuilt:
             sources = [segment.embeddings() for segment in unbuilt]
             contents = compress(sources) if compress else map(Embeddings.compress, sources)
@@ -50,9 +50,4 @@ class Likeness:
 def _open_shard(segment: Segment, first_row: int) -> Shard | CompressedShard:
     if len(segment) <= EXACT_TILES:
         return Shard(segment.embeddings().read(), first_row)
-    try:
-        return CompressedShard(segment.shard_file, first_row)
-    except RuntimeError as error:
-        raise InputError(
-            f"{segment.shard_file} is damaged. Delete it, and the next search makes it again."
-        ) from error
+    return CompressedShard(segment.shard_file, first_row)
