@@ -22,6 +22,7 @@ _CAPTIONS = pa.array(
     for size in _SIZES
     for other in CLASSES
 )
+_TAGS = pa.array(";".join(dict.fromkeys([name, other])) for name in CLASSES for other in CLASSES)
 _BLOCK = 16
 _DEGREES = 0.001
 _HIDDEN_FACTORS = 48
@@ -56,6 +57,7 @@ def generate_layer(folder: Path, tiles: int, width: int = 256) -> Path:
             "caption": _CAPTIONS.take(captions),
             "confidence": random.random(count, np.float32),
             "scene_class": pa.array(CLASSES).take(classes),
+            "tags": _TAGS.take(classes * len(CLASSES) + captions % len(CLASSES)),
             "neighbour_id": pa.array(captions).cast("string"),
             "neighbour_caption": _CAPTIONS.take(captions),
             "similarity": random.random(count, np.float32),

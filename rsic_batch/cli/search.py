@@ -61,6 +61,11 @@ def search(
         out.print(_table(hits.records()))
 
 
+def printable(text: str) -> str:
+    """Users' text, with nothing in it that a terminal would obey."""
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
 def _table(records: list[dict[str, Any]]) -> Table:
     width = max(len(record["tile_id"]) for record in records)
     table = Table(
@@ -72,11 +77,10 @@ def _table(records: list[dict[str, Any]]) -> Table:
         pad_edge=False,
     )
     for record in records:
-        caption = "".join(c if c.isprintable() else " " for c in record["caption"])
         table.add_row(
             f"{record['score']:.2f}",
             f"{record['confidence']:.2f}",
-            caption + (" (unfamiliar)" if record["unfamiliar"] else ""),
+            printable(record["caption"]) + (" (unfamiliar)" if record["unfamiliar"] else ""),
             f"{record['tile_id']}\n{record['latitude']:.5f}, {record['longitude']:.5f}",
         )
     return table
