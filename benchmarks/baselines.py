@@ -6,7 +6,7 @@ Both use the product's weights, beam width and choice among candidates, in float
 """
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,19 +14,21 @@ from typing import Any
 import geopandas
 import numpy as np
 import rasterio
-import torch
 from numpy.typing import NDArray
 from rasterio.enums import Resampling
 from rasterio.windows import Window
 from shapely import box
 
-from benchmarks.plain_decoding import PlainBatch, Stock, Uncached
+from benchmarks.plain_decoding import PlainCaptioner, Stock, Uncached
 from rsic_batch.inference.captions import Captions
+from rsic_batch.inference.encode import Encode
+from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import ModelFolder
-from rsic_batch.inference.judge import Judge
+from rsic_batch.inference.generate import Generator
 from rsic_batch.inference.networks import load_captioner, load_encoder
-from rsic_batch.models.beam_search import beam_search
-from rsic_batch.models.hardware import Hardware
+from rsic_batch.models.backends.fast_encoder import FastEncoder
+from rsic_batch.models.backends.hardware import Hardware
+from rsic_batch.models.encoder import Encoder
 
 KINDS: dict[str, tuple[int, type[Stock | Uncached]]] = {
     "stock": (32, Stock),
@@ -34,51 +36,40 @@ KINDS: dict[str, tuple[int, type[Stock | Uncached]]] = {
 }
 
 
-class Baseline:
+class PlainEncoder(FastEncoder):
+    """Eager torch on contiguous planes, with nothing folded."""
+
+    def __init__(self, encoder: Encoder, hardware: Hardware) -> None:
+        self._encoder, self.hardware = encoder.to(hardware.device), hardware
+        self.backbone = encoder.backbone
+
+
+class Baseline(CaptionEngine):
+    """The product's five stages, with plain networks in the first and the fourth."""
+
     def __init__(self, model: ModelFolder, kind: str) -> None:
-        self._batch_size, self._stepper = KINDS[kind]
-        self._info, self._judge = model.info, Judge(model)
-        hardware = Hardware.detect("float32")
-        self._device = hardware.device
-        self._encoder = load_encoder(model).to(hardware.device)
-        self._captioner = load_captioner(model, self._encoder, hardware)
+        self._info, (self._batch_size, self._stepper) = model.info, KINDS[kind]
+        super().__init__(model, "fusion", "float32")
+
+    def _load_networks(self, model: ModelFolder) -> tuple[Encode, Generator]:
+        encoder = load_encoder(model)
+        captioner = PlainCaptioner(load_captioner(model, encoder, self.hardware), self._stepper)
+        plain = PlainEncoder(encoder, replace(self.hardware, encoder_batch=self._batch_size))
+        return Encode(plain, captioner.decoder.neck), Generator(captioner, model.info.selection)
 
     def run(self, scenes: Sequence[Path], output: Path, limit: int) -> geopandas.GeoDataFrame:
         """Caption the first `limit` tiles of scenes that share a CRS."""
         tiles, rows, captions = islice(self._tiles(scenes), limit), [], []
         while batch := list(islice(tiles, self._batch_size)):
-            captions.append(self.caption(np.stack([pixels for pixels, _ in batch])))
+            # A view of contiguous planes, as rasterio reads them and as torch likes them.
+            captions.append(self(np.stack([pixels for pixels, _ in batch]).transpose(0, 2, 3, 1)))
             rows += [row for _, row in batch]
-        columns = vars(Captions.concatenate(captions)).copy()
-        np.save(output.with_suffix(".npy"), columns.pop("embedding"))
+        joined = Captions.concatenate(captions)
+        np.save(output.with_suffix(".npy"), joined.embedding)
+        columns = joined.columns()
         layer = geopandas.GeoDataFrame(rows, crs=self._crs).assign(**columns).to_crs("OGC:CRS84")
         layer.to_parquet(output)
         return layer
-
-    @torch.inference_mode()
-    def caption(self, tiles: NDArray[np.uint8]) -> Captions:
-        captioner, judge, selection = self._captioner, self._judge, self._info.selection
-        # Contiguous planes, as rasterio reads them and as torch lays tensors out by default.
-        planes = torch.from_numpy(tiles).to(self._device)
-        maps = self._encoder.backbone(planes.permute(0, 2, 3, 1))
-        pooled = maps.pooled()
-        seen = self._encoder.embed(pooled), self._encoder.outlier_odds(pooled)
-        evidence = judge.gather(*(each.cpu().numpy() for each in seen))
-        ballots = judge.ballots(evidence)
-        prompts = captioner.prompts(judge.prompts(ballots))
-        batch = PlainBatch(captioner, captioner.decoder.neck(maps), prompts)
-        stepper = self._stepper(batch, selection.beam_width)
-        found = beam_search(
-            stepper,
-            selection.beam_width,
-            captioner.spec.max_tokens,
-            selection.margin,
-            selection.lag,
-        )
-        hypotheses = captioner.vocabulary.sentences(*found)
-        score = partial(captioner.score, scorer=batch.score)
-        ballots = judge.with_hypotheses(ballots, hypotheses, score)
-        return judge.decide(evidence, ballots, "fusion")
 
     def _tiles(self, scenes: Sequence[Path]) -> Iterator[tuple[NDArray[np.uint8], dict[str, Any]]]:
         size = self._info.tile_size

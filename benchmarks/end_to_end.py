@@ -57,7 +57,8 @@ def measure(
     options = Options(model=model.path, precision=precision)
     layer = folder / "layer"
     summary, seconds = timed(lambda: prepare(scenes, layer, options, lambda *_: engine).start())
-    rate, shared = summary.captioned / seconds, engine.captioner.shared
+    assert engine.generate.captioner
+    rate, shared = summary.captioned / seconds, engine.generate.captioner.prefix_cache
     print(
         f"  rsic-batch  {rate:7.1f} tiles/s on {summary.captioned} tiles, {engine.hardware.dtype}"
     )

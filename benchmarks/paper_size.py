@@ -3,7 +3,7 @@
     python -m benchmarks.paper_size trace.safetensors [--tiles N] [--stock N]
 
 EfficientNetV2-M and a PEGASUS-size language model, with random weights and pixels, do all their
-work while the search follows a `benchmarks.trace`. Reading, retrieval and the vote are left out,
+work while the search follows a `benchmarks.trace`. Reading, retrieval and reranking are left out,
 so this needs only `rsic_batch.models`, torch, timm and transformers.
 On a GPU it first checks the GPU's results against the CPU's.
 """
@@ -20,17 +20,17 @@ from safetensors.torch import load_file
 from torch import Tensor
 from transformers import PegasusConfig, PegasusModel
 
-from benchmarks.plain_decoding import PlainBatch, Stock
-from rsic_batch.models.beam_search import Stepper, beam_search, score_sentences
-from rsic_batch.models.captioner import Captioner
-from rsic_batch.models.decoder import Decoder
+from benchmarks.plain_decoding import PlainCaptioner, Stock
+from rsic_batch.models.backends.cpu import pack_linear_layers
+from rsic_batch.models.backends.fast_encoder import FastEncoder
+from rsic_batch.models.backends.hardware import Hardware
+from rsic_batch.models.decoder.beam_search import Stepper, beam_search
+from rsic_batch.models.decoder.captioner import Captioner
+from rsic_batch.models.decoder.language_model import LanguageModel, Prompt
+from rsic_batch.models.decoder.lstm import LstmDecoder
+from rsic_batch.models.decoder.vocabulary import Vocabulary
 from rsic_batch.models.encoder import Encoder
-from rsic_batch.models.hardware import Hardware
-from rsic_batch.models.language.model import LanguageModel, Prompt
-from rsic_batch.models.packing import pack_linear_layers
-from rsic_batch.models.seeing import FastEncoder
 from rsic_batch.models.spec import CaptionerSpec, EncoderSpec
-from rsic_batch.models.vocabulary import Vocabulary
 
 WIDTH, STOCK_BATCH = 5, 32
 SPEC = CaptionerSpec(
@@ -93,7 +93,9 @@ class Model:
             self.encoder = Encoder(EncoderSpec("tf_efficientnetv2_m", 224, None))
             self.network = PegasusModel(PegasusConfig(**PEGASUS))
             sizes = self.encoder.backbone.fine_size, self.encoder.backbone.coarse_size
-            self.decoder = Decoder(SPEC, sizes, len(Vocabulary(None, trace.pieces)), 1024).eval()
+            self.decoder = LstmDecoder(
+                SPEC, sizes, len(Vocabulary(None, trace.pieces)), 1024
+            ).eval()
         # Untrained BatchNorm statistics would let the activations overflow.
         torch.optim.swa_utils.update_bn([self.pixels[:8].to(device)], self.encoder.backbone)
         self.encoder.eval()
@@ -105,22 +107,22 @@ class Model:
         return Captioner(deepcopy(self.decoder).to(*where), vocabulary, language, hardware)
 
     def tuned(self, encoder: FastEncoder, captioner: Captioner, tiles: range) -> Tensor:
-        sight = encoder.see(self.pixels[tiles.start : tiles.stop], captioner.decoder.neck)
-        batch = captioner.look(sight.regions, self.trace.prompts[tiles.start : tiles.stop])
-        return self._decode(batch.decoding(), partial(score_sentences, batch.decoding()), tiles)
+        encoded = encoder(self.pixels[tiles.start : tiles.stop], captioner.decoder.neck)
+        return self._decode(captioner, encoded.regions, tiles)
 
-    def stock(self, captioner: Captioner, tiles: range) -> Tensor:
+    def stock(self, captioner: PlainCaptioner, tiles: range) -> Tensor:
         pixels = self.pixels[tiles.start : tiles.stop].to(captioner.hardware.device)
         planes = pixels.permute(0, 3, 1, 2).contiguous()
         regions = captioner.decoder.neck(self.encoder.backbone(planes.permute(0, 2, 3, 1)))
-        batch = PlainBatch(captioner, regions, self.trace.prompts[tiles.start : tiles.stop])
-        return self._decode(Stock(batch, WIDTH), batch.score, tiles)
+        return self._decode(captioner, regions, tiles)
 
-    def _decode(self, model: Stepper, score: Callable[..., Tensor], tiles: range) -> Tensor:
+    def _decode(self, captioner: Captioner, regions: Tensor, tiles: range) -> Tensor:
         """The real log-probabilities of the retrieved captions."""
-        beam_search(Replay(model, self.trace, tiles), WIDTH, SPEC.max_tokens, *self.trace.pruning)
-        device = model.tiles.device
-        return score(*(part.to(device) for part in self.trace.to_score(tiles))).cpu()
+        batch = captioner.prefill(regions, self.trace.prompts[tiles.start : tiles.stop])
+        replay = Replay(batch.stepper(WIDTH), self.trace, tiles)
+        beam_search(replay, WIDTH, SPEC.max_tokens, *self.trace.pruning)
+        sentences = (part.to(regions.device) for part in self.trace.to_score(tiles))
+        return batch.score_tokens(*sentences).cpu()
 
 
 def rate(work: Callable[[range], Tensor], tiles: int, batch: int) -> float:
@@ -134,10 +136,10 @@ def rate(work: Callable[[range], Tensor], tiles: int, batch: int) -> float:
 def check_against_cpu(model: Model) -> None:
     """Stock code on the CPU is the reference for the tuned path on the GPU."""
     tiles, cpu = range(8), Hardware.detect("float32", gpu=False)
-    captioner = model.captioner(cpu)
+    captioner = PlainCaptioner(model.captioner(cpu), Stock)
     maps = deepcopy(model.encoder).cpu().backbone(model.pixels[: len(tiles)])
-    batch = PlainBatch(captioner, captioner.decoder.neck(maps), model.trace.prompts[: len(tiles)])
-    expected = batch.score(*(part.cpu() for part in model.trace.to_score(tiles)))
+    batch = captioner.prefill(captioner.decoder.neck(maps), model.trace.prompts[: len(tiles)])
+    expected = batch.score_tokens(*(part.cpu() for part in model.trace.to_score(tiles)))
     for hardware, tolerance in ((Hardware.detect("float32"), 0.01), (Hardware.detect(), 0.3)):
         encoder = FastEncoder(deepcopy(model.encoder), hardware)
         error = (model.tuned(encoder, model.captioner(hardware), tiles) - expected).abs().max()
@@ -166,9 +168,9 @@ def main() -> None:
     assert captioner.language
     pack_linear_layers(captioner.language.network)
     tuned = partial(model.tuned, FastEncoder(deepcopy(model.encoder), hardware), captioner)
-    stock = partial(model.stock, model.captioner(Hardware.detect("float32")))
+    stock = partial(model.stock, PlainCaptioner(model.captioner(Hardware.detect("float32")), Stock))
     for _ in range(1 + on_gpu):  # A GPU's first pass loads kernels; the second is reported.
-        captioner.forget()
+        captioner.reset_cache()
         ours, theirs = (
             rate(tuned, tiles, captioner.tiles_at_once),
             rate(stock, options.stock, STOCK_BATCH),

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import rsic_batch
+from rsic_batch.choices import Decoder
 from rsic_batch.inference.folder import INFO, open_model
 
 RESNET, EFFICIENTNET = "resnet18.a1_in1k", "efficientnet_b0.ra_in1k"
@@ -117,7 +118,8 @@ def train_row(name: str, dataset: str, output: Path) -> None:
 def score_row(name: str, dataset: str, output: Path) -> None:
     if stored_result(name, output) is None:
         print(f"Scoring {name}", file=sys.stderr)
-        decoder, metrics = ("retrieval", []) if name in ENCODERS else ("beam", METRICS)
+        decoder: Decoder = "retrieval" if name in ENCODERS else "beam"
+        metrics = () if name in ENCODERS else METRICS
         result = rsic_batch.evaluate(dataset, output / name, decoder=decoder, metrics=metrics)
         stamp = {"fingerprint": open_model(output / name).fingerprint}
         (output / f"{name}.json").write_text(json.dumps(asdict(result) | stamp))

@@ -9,28 +9,45 @@ import torch
 from torch import Tensor
 from transformers.cache_utils import DynamicCache, EncoderDecoderCache
 
-from rsic_batch.models.captioner import Captioner
-from rsic_batch.models.language.model import Prompt
-from rsic_batch.models.vocabulary import START
+from rsic_batch.models.decoder.captioner import Captioner, Prefilled
+from rsic_batch.models.decoder.language_model import Prompt
+from rsic_batch.models.decoder.vocabulary import START
 
 
-class PlainBatch:
+class PlainCaptioner(Captioner):
+    """The same networks with no prefix cache. `stepper` is how it takes a step of the search."""
+
+    def __init__(self, tuned: Captioner, stepper: "type[Stock | Uncached]") -> None:
+        super().__init__(tuned.decoder, tuned.vocabulary, tuned.language, tuned.hardware)
+        self.stepper = stepper
+
+    def prefill(self, regions: Tensor, prompts: Sequence[Prompt]) -> "PlainBatch":
+        return PlainBatch(self, regions, prompts)
+
+
+class PlainBatch(Prefilled):
     """Images and prompts, encoded once each."""
 
-    def __init__(self, captioner: Captioner, regions: Tensor, prompts: Sequence[Prompt]) -> None:
+    def __init__(
+        self, captioner: PlainCaptioner, regions: Tensor, prompts: Sequence[Prompt]
+    ) -> None:
         assert captioner.language
         self.decoder, self.language = captioner.decoder, captioner.language
-        self.regions = regions
+        self.regions, self._kind = regions, captioner.stepper
         self.memory = self.decoder.attention.prepare(regions)
         self.prompts = self.language.read(prompts)
+        super().__init__(captioner, self.memory, torch.empty(0))
+
+    def stepper(self, width: int = 1) -> "Stock | Uncached":
+        return self._kind(self, width)
 
     def prompts_of(self, tiles: Tensor) -> dict[str, Tensor]:
         return {name: rows[tiles] for name, rows in self.prompts.items()}
 
-    def score(self, tiles: Tensor, tokens: Tensor) -> Tensor:
+    def score_tokens(self, images: Tensor, tokens: Tensor) -> Tensor:
         """By teacher forcing, all positions at once."""
-        hidden, _ = self.decoder(self.regions[tiles], tokens[:, None, :-1])
-        states = self.language.run(tokens[:, :-1], **self.prompts_of(tiles))
+        hidden, _ = self.decoder(self.regions[images], tokens[:, None, :-1])
+        states = self.language.run(tokens[:, :-1], **self.prompts_of(images))
         chances = self.decoder.logits(hidden[:, 0], states).log_softmax(2)
         return (chances.gather(2, tokens[:, 1:, None])[..., 0] * (tokens[:, 1:] != START)).sum(1)
 

@@ -3,11 +3,13 @@
     python -m benchmarks.trace DATA -o trace.safetensors
 
 A model with random weights never ends a sentence, so it replays this one's choices.
-Each prompt is the nearest gallery image's five captions in the dataset, as in the first paper.
+Each prompt is a retrieved image's five captions in UCM or RSICD, as in the first paper.
 """
 
 import argparse
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -19,7 +21,7 @@ from benchmarks.mosaic import held_out
 from rsic_batch.datasets.example import load_image
 from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import open_model
-from rsic_batch.models.beam_search import Stepper, beam_search
+from rsic_batch.models.decoder.beam_search import Hypotheses, Stepper, beam_search
 from rsic_batch.training.job import read_examples
 
 _CHOICES = 8
@@ -52,35 +54,28 @@ class Recorder:
         self._model.keep(rows)
 
 
-@torch.inference_mode()
 def record(data: Path, model: str | None, tiles: int) -> dict[str, Tensor]:
-    engine = CaptionEngine(open_model(model), precision="float32")
-    captioner, judge, selection = engine.captioner, engine.judge, engine.judge.info.selection
-    real = {e.id: e.captions for e in read_examples([data / "ucm", data / "rsicd"], {})}
-    examples = held_out(data)[:tiles]
+    folder = open_model(model)
+    engine, selection = CaptionEngine(folder, precision="float32"), folder.info.selection
+    captioner = engine.generate.captioner
+    assert captioner
+    examples = read_examples([data / "ucm", data / "rsicd"], {})
+    real = {example.id: example.captions for example in examples}
+    chosen = held_out(data)[:tiles]
+    pixels = np.stack([load_image(example, folder.info.tile_size) for example in chosen])
     steps: list[dict[str, Tensor]] = []
-    prompts: list[str] = []
-    scored: list[list[str]] = []
-    for first in range(0, len(examples), 256):
-        pixels = np.stack(
-            [load_image(e, judge.info.tile_size) for e in examples[first : first + 256]]
-        )
-        sight = engine.encoder.see(torch.from_numpy(pixels), captioner.decoder.neck)
-        evidence = judge.gather(sight.embeddings.cpu().numpy(), sight.outlier_odds.cpu().numpy())
-        ballots = judge.ballots(evidence)
-        batch = captioner.look(sight.regions, captioner.prompts(judge.prompts(ballots)))
-        recorder = Recorder(batch.decoding(), steps)
-        found = beam_search(
-            recorder,
-            selection.beam_width,
-            captioner.spec.max_tokens,
-            selection.margin,
-            selection.lag,
-        )
-        ballots = judge.with_hypotheses(ballots, captioner.vocabulary.sentences(*found))
-        scored += [ballot.unscored(selection) for ballot in ballots]
-        nearest = (real[judge.gallery.ids[row]] for row in evidence.neighbours.ids[:, 0])
-        prompts += [". ".join(sorted(set(captions))) + "." for captions in nearest]
+
+    def recorded(model: Stepper, *arguments: Any) -> Hypotheses:
+        return beam_search(Recorder(model, steps), *arguments)
+
+    with mock.patch("rsic_batch.models.decoder.captioner.beam_search", recorded):
+        results = [batch["fusion"] for batch in engine.batches(pixels, ["fusion"])]
+    scored = [list(each.scored) for result in results for each in result.evidence.generated]
+    # Tiles with the same neighbour share a prompt, whether or not it is of these datasets.
+    stand_ins = (each.captions for each in examples if each.split == "train")
+    neighbours = [id for result in results for id in result.captions.neighbour_id]
+    texts = {id: real.get(id) or next(stand_ins) for id in dict.fromkeys(neighbours)}
+    prompts = [". ".join(sorted(set(texts[id]))) + "." for id in neighbours]
     pieces = captioner.vocabulary.tokenizer(prompts, truncation=True, max_length=_PROMPT_TOKENS)
     sentences = [text for texts in scored for text in texts]
     return {key: torch.cat([step[key] for step in steps]).cpu() for key in steps[0]} | {

@@ -20,17 +20,17 @@ from torch import Tensor
 
 from rsic_batch.inference.folder import open_model
 from rsic_batch.inference.networks import load_encoder
+from rsic_batch.models.backends.hardware import Hardware
 from rsic_batch.models.encoder import Backbone
-from rsic_batch.models.hardware import Hardware
 from rsic_batch.storage import locate
 from rsic_batch.training import captioner_steps
 from rsic_batch.training.assemble import gallery_of
+from rsic_batch.training.caption_data import CaptionData, language_states
 from rsic_batch.training.captioner_task import CaptionerTask
-from rsic_batch.training.encoder_steps import embeddings_of, see_training_images
-from rsic_batch.training.frozen import Material, language_states
+from rsic_batch.training.context import RunContext
+from rsic_batch.training.encoder_steps import embeddings_of, encode_training_images
 from rsic_batch.training.images import Batch
-from rsic_batch.training.job import Job, plan_job
-from rsic_batch.training.setting import Setting
+from rsic_batch.training.job import TrainingJob, plan_job
 from rsic_batch.training.workspace import Workspace
 
 
@@ -44,23 +44,23 @@ def uncached(backbone: Backbone) -> type[CaptionerTask]:
             return language_states(self.captioner, pairs)
 
         @torch.no_grad()
-        def pictures(self, material: Material, rows: Sequence[int]) -> Batch:
-            return backbone(material.tiles(rows))._asdict()
+        def pictures(self, data: CaptionData, rows: Sequence[int]) -> Batch:
+            return backbone(data.tiles(rows))._asdict()
 
     return Uncached
 
 
-def seconds_to_train(job: Job, cached: bool) -> float:
-    run, encoder = Setting(job, Hardware.detect(gpu=False)), load_encoder(open_model())
+def seconds_to_train(job: TrainingJob, cached: bool) -> float:
+    run, encoder = RunContext(job, Hardware.detect(gpu=False)), load_encoder(open_model())
     recipe, started = job.recipe.captioner, time.perf_counter()
     # Retrieval needs every view's embedding either way.
     maps = recipe.cached_maps if cached else ()
-    features = see_training_images(run, "features", encoder, recipe.views, maps, new_heads=False)
+    features = encode_training_images(run, "features", encoder, recipe.views, maps, new_heads=False)
     plain = embeddings_of(encoder, features)[: len(job.train)]
     gallery = gallery_of(job.train, job.digests, plain, "dataset")
     task = CaptionerTask if cached else uncached(encoder.backbone)
     with mock.patch.object(captioner_steps, "CaptionerTask", task):
-        seen = captioner_steps.Seen(encoder, features, gallery)
+        seen = captioner_steps.EncodedImages(encoder, features, gallery)
         captioner_steps.fit_captioner(run, "captioner", recipe, seen)
     return time.perf_counter() - started
 

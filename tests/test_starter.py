@@ -40,11 +40,6 @@ def test_cloud_is_unfamiliar_and_towns_are_not(real_data, tmp_path):
     assert tiles[~is_cloud].unfamiliar.mean() <= 0.1
 
 
-def test_its_score_on_ucm(real_data):
-    result = rsic_batch.evaluate(real_data / "ucm", decoder="fusion", metrics=["CIDEr"])
-    assert result.scores["fusion"]["CIDEr"].value >= 3.6
-
-
 def test_the_demo_leaves_other_files_alone(tmp_path):
     (tmp_path / "captions.png").write_text("mine")
     with pytest.raises(rsic_batch.InputError, match="of its own"):

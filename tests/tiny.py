@@ -1,6 +1,7 @@
 """Tiny models and data, made offline."""
 
 import json
+from itertools import product
 
 import numpy as np
 from PIL import Image
@@ -13,6 +14,17 @@ GROUNDS = {
     "road": ((110, 110, 115), ["a wide grey road", "a grey road with no cars"]),
 }
 WORDS = sorted({w for _, texts in GROUNDS.values() for text in texts for w in text.split()})
+
+
+def sentences(captions):
+    """True sentences: these, and the start of one joined to another's end at a shared word."""
+    split = [caption.split() for caption in captions]
+    return {
+        " ".join(first[:i] + second[j:])
+        for first, second in product(split, split)
+        for i, j in product(range(len(first)), range(len(second)))
+        if first[i] == second[j] and (i == j == 0 or len(first[i]) > 2)
+    }
 
 
 def paint(colour, rng, size=SIZE):

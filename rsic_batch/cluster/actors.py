@@ -38,7 +38,7 @@ def from_row(row: pa.Table) -> list[Item]:
     return list(value)
 
 
-class Tiler:
+class TilerActor:
     def __init__(self, attempts: Any) -> None:
         self._attempts = attempts
 
@@ -46,7 +46,7 @@ class Tiler:
         return to_row(guarded(self._attempts, "read", read_batch, from_row(row)))
 
 
-class Captioner:
+class CaptionerActor:
     """Encodes, searches, decodes and publishes, so that only receipts go back to the driver."""
 
     def __init__(

@@ -8,7 +8,7 @@ from typing import Any
 
 import ray
 
-from rsic_batch.cluster.actors import Captioner, Tiler, from_row, to_row
+from rsic_batch.cluster.actors import CaptionerActor, TilerActor, from_row, to_row
 from rsic_batch.cluster.attempts import start_attempts
 from rsic_batch.cluster.layout import Layout, cluster_layout
 from rsic_batch.cluster.runtime import connect
@@ -63,14 +63,14 @@ def _dataset(
     _configure(rows.context)
     by_row = {"batch_size": 1, "batch_format": "pyarrow"}
     tiles = rows.map_batches(
-        Tiler,
+        TilerActor,
         fn_constructor_args=(attempts,),
         compute=pool(layout.tilers, grows=layout.on_gpu),
         **layout.tiler_resources,
         **by_row,
     )
     return tiles.map_batches(
-        Captioner,
+        CaptionerActor,
         fn_constructor_args=captioner_arguments,
         compute=pool(layout.captioners, grows=True),
         **layout.captioner_resources,

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import faiss
+import numpy as np
 import ray
+from numpy.typing import NDArray
 
 from rsic_batch.cluster.layout import CAPTIONER_GPU_SHARE
 from rsic_batch.retrieval.shards import Neighbours, Shard, Vectors, merge, split
@@ -24,6 +26,11 @@ class RemoteIndex:
 
     def search(self, queries: Vectors, k: int) -> Neighbours:
         return merge(ray.get([actor.search.remote(queries, k) for actor in self.actors]), k)
+
+    def search_among(self, queries: Vectors, k: int, allowed: NDArray[np.bool_]) -> Neighbours:
+        parts = zip(self.actors, split(allowed, len(self.actors)), strict=True)
+        found = [actor.search_among.remote(queries, k, own) for actor, (own, _) in parts]
+        return merge(ray.get(found), k)
 
 
 @contextmanager

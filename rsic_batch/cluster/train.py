@@ -19,7 +19,7 @@ from rsic_batch.cluster.rendezvous import torch_config
 from rsic_batch.cluster.runtime import GPUS_ON_DEMAND, connect, on_this_node
 from rsic_batch.cluster.visibility import require_shared
 from rsic_batch.errors import InputError, RsicError
-from rsic_batch.training.job import Job
+from rsic_batch.training.job import TrainingJob
 
 _RESTARTS = 2
 _WORKER_ENVIRONMENT = {
@@ -31,7 +31,7 @@ _WORKER_ENVIRONMENT = {
 }
 
 
-def train_on_ray(job: Job, workers: int, address: str | None, inputs: list[str]) -> None:
+def train_on_ray(job: TrainingJob, workers: int, address: str | None, inputs: list[str]) -> None:
     # Ray's own chatter stays in its log files; only the run's progress comes to the terminal.
     with connect(address, log_to_driver=False), _relay_to_stderr() as messages:
         require_shared(inputs, job.output)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 from matplotlib import rc_context
 from matplotlib.figure import Figure, SubFigure
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from rsic_batch.datasets.example import Example, load_image
 from rsic_batch.errors import InputError
 from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import open_model
+from rsic_batch.models.decoder.vocabulary import UNKNOWN
 from rsic_batch.storage import locate
 
 _FORMATS = ("png", "jpg", "jpeg", "pdf", "svg")
@@ -49,11 +51,11 @@ def explain(
         raise InputError(f"{output} is the image itself. Give -o another name.")
     folder = open_model(model)
     tile = load_image(Example(source.name, (), None, "test", source.url), folder.info.tile_size)
-    engine = CaptionEngine(folder, decoder)
-    found, gallery = engine(tile[None]), folder.gallery()
+    engine, gallery = CaptionEngine(folder), folder.gallery()
+    found = engine.caption_each_way(tile[None], [decoder])[decoder]
     explanation = Explanation(
         found.caption[0],
-        *engine.attention(tile, found.caption[0]),
+        *attention_by_word(engine, tile, found.caption[0]),
         found.neighbour_id[0],
         float(found.similarity[0]),
         list(dict.fromkeys(gallery.captions[gallery.ids.index(found.neighbour_id[0])])),
@@ -66,6 +68,24 @@ def explain(
     except OSError as error:
         raise InputError(f"{output} cannot be written ({error}). Give -o another name.") from error
     return explanation
+
+
+@torch.inference_mode()
+def attention_by_word(
+    engine: CaptionEngine, tile: NDArray[np.uint8], caption: str
+) -> tuple[list[str], NDArray[np.float32]]:
+    """The caption's words, and for each a picture [h, w] of the decoder's attention to `tile`."""
+    captioner = engine.generate.captioner
+    assert captioner
+    decoder, vocabulary = captioner.decoder, captioner.vocabulary
+    maps = engine.encode.encoder.maps(torch.tensor(tile)[None])
+    words, limit = caption.split(), decoder.spec.max_tokens
+    tokens = vocabulary.encode([caption], limit).to(engine.hardware.device)
+    _, weights = decoder(decoder.neck(maps), tokens[None, :, :-1])
+    pictures = decoder.neck.locate(maps, weights[0, 0].float())
+    # A word is chosen at its first piece.
+    starts = vocabulary.encode([" ".join(words[:i]) for i in range(len(words))], limit)
+    return words, pictures[(starts >= UNKNOWN).sum(1)].cpu().numpy()
 
 
 def _draw(tile: NDArray[np.uint8], explanation: Explanation) -> Figure:

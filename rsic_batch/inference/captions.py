@@ -25,6 +25,14 @@ class Captions:
     def __len__(self) -> int:
         return len(self.caption)
 
+    def __getitem__(self, tiles: slice) -> "Captions":
+        return Captions(*(getattr(self, field.name)[tiles] for field in fields(self)))
+
+    def columns(self) -> dict[str, Any]:
+        """What goes into a layer's rows."""
+        kept = (f.name for f in fields(self) if f.name not in ("embedding", "from_decoder"))
+        return {name: getattr(self, name) for name in kept}
+
     @classmethod
     def concatenate(cls, batches: Sequence["Captions"]) -> "Captions":
         def joined(name: str) -> Any:

@@ -1,32 +1,39 @@
-"""Tiles in, captions out: encode, search the gallery, decode, vote."""
+"""Tiles in, captions out, in five stages: encode, heads, retrieve, generate, rerank."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import get_args
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from rsic_batch.choices import Decoder, Precision
-from rsic_batch.inference.ballot import Ballot
 from rsic_batch.inference.captions import Captions
-from rsic_batch.inference.cpu_runtime import fastest_encoder
-from rsic_batch.inference.folder import ENCODER, ModelFolder
-from rsic_batch.inference.judge import Evidence, Judge
+from rsic_batch.inference.encode import Encode, fastest_encoder
+from rsic_batch.inference.folder import ENCODER, PROBE, ModelFolder
+from rsic_batch.inference.generate import Generator
+from rsic_batch.inference.heads import Heads, Probe
 from rsic_batch.inference.networks import load_captioner, load_encoder
-from rsic_batch.models.captioner import Captioner
-from rsic_batch.models.hardware import Hardware
-from rsic_batch.models.packing import pack_linear_layers
-from rsic_batch.models.padding import keep_few_kernels
-from rsic_batch.models.vocabulary import UNKNOWN
-from rsic_batch.retrieval.shards import VectorIndex
+from rsic_batch.inference.rerank import Evidence, Reranker
+from rsic_batch.inference.retrieve import Retriever
+from rsic_batch.models.backends.cpu import keep_few_kernels, pack_linear_layers
+from rsic_batch.models.backends.hardware import Hardware
+from rsic_batch.retrieval.shards import ShardedIndex, VectorIndex
 
-Tiles = NDArray[np.uint8]  # [N, size, size, 3], N > 0
+Pixels = NDArray[np.uint8]  # [N, size, size, 3], N > 0
+
+
+class Result(NamedTuple):
+    captions: Captions
+    evidence: Evidence
 
 
 class CaptionEngine:
-    """Runs on the GPU if there is one. It is fastest when given 400 tiles or more at a time."""
+    """Runs on the GPU if there is one. It is fastest when given 400 tiles or more at a time.
+
+    `index` holds the gallery's embeddings, where they are not to be kept in this process.
+    An engine made for the `retrieval` decoder loads no language model, and serves no other.
+    """
 
     def __init__(
         self,
@@ -36,90 +43,60 @@ class CaptionEngine:
         index: VectorIndex | None = None,
     ) -> None:
         keep_few_kernels()
-        self.decoder = decoder
-        self.hardware = Hardware.detect(precision)
-        self.judge = Judge(model, index)
-        self._model = model
-        self._networks = load_encoder(model)
-        self.encoder = fastest_encoder(self._networks, self.hardware, model.info.checksums[ENCODER])
-        if decoder != "retrieval":
-            self.captioner  # noqa: B018  (a missing language model should fail before any work)
+        self.decoder, self.hardware, info = decoder, Hardware.detect(precision), model.info
+        gallery = model.gallery(vectors=index is None)
+        index = index or ShardedIndex.of(gallery.embeddings)
+        self.encode, self.generate = self._load_networks(model)
+        self.heads = Heads(info.classes, Probe.read(model.path / PROBE))
+        self.retrieve = Retriever(gallery, index, info.captioner.prompt, info.selection)
+        self.rerank = Reranker(gallery, info.selection, info.calibration)
 
-    @cached_property
-    def captioner(self) -> Captioner:
-        captioner = load_captioner(self._model, self._networks, self.hardware)
-        if captioner.language:
-            pack_linear_layers(captioner.language.network)
-        return captioner
+    @torch.inference_mode()
+    def _run(self, tiles: Pixels, decoders: Sequence[Decoder]) -> Iterator[Result]:
+        encoded = self.encode(tiles)
+        predicted = self.heads(encoded)
+        retrieved = self.retrieve(encoded.embeddings, predicted.classes)
+        for decoder in decoders:
+            generated = self.generate(encoded, retrieved, decoder)
+            evidence = Evidence(encoded.embeddings, predicted, retrieved, generated)
+            yield Result(self.rerank(evidence, decoder), evidence)
 
-    def __call__(self, tiles: Tiles) -> Captions:
+    def __call__(self, tiles: Pixels) -> Captions:
         return self.caption_each_way(tiles, [self.decoder])[self.decoder]
 
     def caption_each_way(
-        self, tiles: Tiles, decoders: Sequence[Decoder] = get_args(Decoder)
+        self, tiles: Pixels, decoders: Sequence[Decoder]
     ) -> dict[Decoder, Captions]:
         """Several decoders' captions from one pass of the encoder."""
-        batches = list(self.ballots(tiles, decoders))
-        return {
-            decoder: Captions.concatenate(
-                [self.judge.decide(seen, ballots[decoder], decoder) for seen, ballots in batches]
-            )
-            for decoder in decoders
-        }
+        batches = list(self.batches(tiles, decoders))
+        return {way: Captions.concatenate([b[way].captions for b in batches]) for way in decoders}
 
-    def ballots(
-        self, tiles: Tiles, decoders: Sequence[Decoder]
-    ) -> Iterator[tuple[Evidence, dict[Decoder, list[Ballot]]]]:
+    def batches(
+        self, tiles: Pixels, decoders: Sequence[Decoder]
+    ) -> Iterator[dict[Decoder, Result]]:
+        """Results in batches that fit in memory."""
         while len(tiles):
-            decodes = set(decoders) != {"retrieval"}
-            most = self.captioner.tiles_at_once if decodes else self.hardware.decoder_batch
+            captioner = self.generate.captioner
+            most = captioner.tiles_at_once if captioner else self.hardware.decoder_batch
             # Equal batches, since a small last one would cost as many steps as a full one.
             size = -(-len(tiles) // -(-len(tiles) // most))
             try:
-                yield self._ballots(torch.as_tensor(np.require(tiles[:size], None, "W")), decoders)
+                yield dict(zip(decoders, self._run(tiles[:size], decoders), strict=True))
                 tiles = tiles[size:]
             except torch.OutOfMemoryError:
                 if size == 1:
                     raise
-                self._halve_memory()
+                self.hardware = self.encode.encoder.hardware = self.hardware.halved()
+                if captioner:
+                    captioner.hardware = self.hardware
+                    captioner.reset_cache()
 
-    @torch.inference_mode()
-    def attention(self, tile: Tiles, caption: str) -> tuple[list[str], NDArray[np.float32]]:
-        """The caption's words, and for each a picture [h, w] of where the decoder looked."""
-        decoder, vocabulary = self.captioner.decoder, self.captioner.vocabulary
-        maps = self.encoder.maps(torch.tensor(tile)[None])
-        words, limit = caption.split(), decoder.spec.max_tokens
-        tokens = vocabulary.encode([caption], limit).to(self.hardware.device)
-        _, weights = decoder(decoder.neck(maps), tokens[None, :, :-1])
-        pictures = decoder.neck.locate(maps, weights[0, 0].float())
-        # A word is chosen at its first piece.
-        starts = vocabulary.encode([" ".join(words[:i]) for i in range(len(words))], limit)
-        return words, pictures[(starts >= UNKNOWN).sum(1)].cpu().numpy()
-
-    @torch.inference_mode()
-    def _ballots(
-        self, tiles: torch.Tensor, decoders: Sequence[Decoder]
-    ) -> tuple[Evidence, dict[Decoder, list[Ballot]]]:
-        decodes = set(decoders) != {"retrieval"}
-        sight = self.encoder.see(tiles, self.captioner.decoder.neck if decodes else None)
-        evidence = self.judge.gather(
-            sight.embeddings.cpu().numpy(), sight.outlier_odds.cpu().numpy()
-        )
-        judge, rule = self.judge, self.judge.info.selection
-        retrieved = judge.ballots(evidence)
-        ballots: dict[Decoder, list[Ballot]] = {"retrieval": retrieved}
-        if decodes:
-            prompts = self.captioner.prompts(judge.prompts(retrieved))
-            batch = self.captioner.look(sight.regions, prompts)
-        if "beam" in decoders:
-            ballots["beam"] = judge.with_hypotheses(retrieved, batch.write(rule.beam_width))
-        if "fusion" in decoders:
-            hypotheses = batch.write(rule.beam_width, rule.margin, rule.lag)
-            ballots["fusion"] = judge.with_hypotheses(retrieved, hypotheses, batch.score)
-        return evidence, ballots
-
-    def _halve_memory(self) -> None:
-        self.hardware = self.encoder.hardware = self.hardware.halved()
-        if "captioner" in vars(self):
-            self.captioner.hardware = self.hardware
-            self.captioner.forget()
+    def _load_networks(self, model: ModelFolder) -> tuple[Encode, Generator]:
+        encoder, captioner = load_encoder(model), None
+        if self.decoder != "retrieval":
+            captioner = load_captioner(model, encoder, self.hardware)
+            if captioner.language:
+                pack_linear_layers(captioner.language.network)
+        fast = fastest_encoder(encoder, self.hardware, model.info.checksums[ENCODER])
+        neck = captioner.decoder.neck if captioner else None
+        return Encode(fast, neck), Generator(captioner, model.info.selection)

@@ -1,14 +1,14 @@
 """A model on disk or in a bucket. Opening one checks it, and needs no torch."""
 
 import hashlib
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from platformdirs import user_cache_path
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from rsic_batch.errors import InputError
+from rsic_batch.inference.formats import Description, fingerprint_of, upgraded
 from rsic_batch.inference.info import FORMAT_VERSION, ModelInfo
 from rsic_batch.retrieval.gallery import Gallery
 from rsic_batch.storage import Location, locate
@@ -23,22 +23,19 @@ GALLERY = "gallery.parquet"
 CARD = "README.md"
 CHECKED_FILES = (ENCODER, DECODER, PROBE, GALLERY)
 FILES = (*CHECKED_FILES, CARD, INFO)
+_JSON_OBJECT = TypeAdapter(Description)
 
 
 @dataclass(frozen=True)
 class ModelFolder:
+    """A model that has been checked. `info` is in the present format, whatever is stored."""
+
     path: Path
     info: ModelInfo
+    fingerprint: str  # what a layer knows its model by
 
-    @property
-    def fingerprint(self) -> str:
-        """Covers the weights and gallery too, through their checksums."""
-        # Without defaults, so that a new setting does not part a model from its layers.
-        described = self.info.model_dump_json(exclude_defaults=True)
-        return hashlib.sha256(described.encode()).hexdigest()[:16]
-
-    def gallery(self) -> Gallery:
-        return Gallery.read(self.path / GALLERY)
+    def gallery(self, vectors: bool = True) -> Gallery:
+        return Gallery.read(self.path / GALLERY, vectors)
 
     def card(self) -> str:
         return (self.path / CARD).read_text(encoding="utf-8") if (self.path / CARD).exists() else ""
@@ -54,7 +51,7 @@ def seal(path: Path, info: ModelInfo) -> ModelFolder:
     checksums = {name: checksum(path / name) for name in CHECKED_FILES}
     info = info.model_copy(update={"checksums": checksums})
     (path / INFO).write_text(info.model_dump_json(indent=1) + "\n", encoding="utf-8")
-    return ModelFolder(path, info)
+    return _described(locate(path), path, (path / INFO).read_bytes())
 
 
 def checksum(file: Path) -> str:
@@ -69,28 +66,29 @@ def open_model(location: str | Path | None = None) -> ModelFolder:
         if not (place / INFO).is_file():
             raise InputError(f"{place} is no model: it has no {INFO}. `rsic train` makes one.")
         path = Path(place.path) if place.is_local else _download(place)
-        info = _read_info(place, (path / INFO).read_bytes())
+        model = _described(place, path, (path / INFO).read_bytes())
         for name in CHECKED_FILES:
             if not (path / name).is_file():
                 raise _damaged(place, f"{name} is missing")
-            if checksum(path / name) != info.checksums.get(name):
+            if checksum(path / name) != model.info.checksums.get(name):
                 raise _damaged(place, f"{name} does not match its checksum")
     except OSError as error:
         raise InputError(f"The model at {place} cannot be read: {error}") from error
-    if Gallery.encoder_of(path / GALLERY) != info.checksums[ENCODER]:
+    if Gallery.encoder_of(path / GALLERY) != model.info.checksums[ENCODER]:
         raise _damaged(place, "its gallery was made by another encoder")
-    return ModelFolder(path, info)
+    return model
 
 
-def _read_info(place: Location, content: bytes) -> ModelInfo:
+def _described(place: Location, path: Path, content: bytes) -> ModelFolder:
     try:
-        return ModelInfo.model_validate_json(content)
+        stored = _JSON_OBJECT.validate_json(content)
+        return ModelFolder(path, ModelInfo.model_validate(upgraded(stored)), fingerprint_of(stored))
     except ValidationError as error:
         problem = error.errors()[0]
         if any(each["loc"] == ("format_version",) for each in error.errors()):
             raise InputError(
-                f"The model at {place} has format {json.loads(content)['format_version']}, and "
-                f"this release reads format {FORMAT_VERSION}. Upgrade rsic-batch."
+                f"The model at {place} has format {stored.get('format_version')}, and "
+                f"this release reads formats up to {FORMAT_VERSION}. Upgrade rsic-batch."
             ) from error
         where = ".".join(map(str, problem["loc"]))
         raise _damaged(place, f"{INFO} is not valid ({where} {problem['msg']})") from error
@@ -98,8 +96,8 @@ def _read_info(place: Location, content: bytes) -> ModelInfo:
 
 def _download(place: Location) -> Path:
     description = (place / INFO).read()
-    checksums = _read_info(place, description).checksums
     path = user_cache_path("rsic-batch") / "models" / hashlib.sha256(description).hexdigest()[:16]
+    checksums = _described(place, path, description).info.checksums
     for name in CHECKED_FILES:
         if not ((path / name).exists() and checksum(path / name) == checksums.get(name)):
             locate(path / name).publish((place / name).read())

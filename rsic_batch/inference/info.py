@@ -6,14 +6,14 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from rsic_batch.models.spec import CaptionerSpec, EncoderSpec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
-class Settings(BaseModel):
+class StrictModel(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
 
-class Selection(Settings):
+class Selection(StrictModel):
     """How the `fusion` and `retrieval` decoders choose among candidate captions."""
 
     beam_width: int = Field(default=5, ge=1)
@@ -25,24 +25,24 @@ class Selection(Settings):
     shortlist: int = Field(default=2, ge=1)
     """How many retrieved captions, best by consensus, stand beside the hypotheses."""
     sharpness: float = 12.0
-    """Neighbours vote with weights softmax(sharpness x similarity)."""
+    """Neighbours count with weights softmax(sharpness x similarity)."""
     caution: float = Field(default=0.0, ge=0)
     """Weight of the share of a candidate's phrases that a neighbour's captions hold."""
     decoder_share: float = Field(default=0.1, ge=0, le=1)
-    """The decoder's share of the vote."""
+    """The decoder's share of the consensus in `fusion`."""
     fluency: float = 0.0
     """Weight of a candidate's own mean probability per word."""
 
 
-class Calibration(Settings):
+class Calibration(StrictModel):
     confidence: list[float] = [0.0, 1.0, 0.0, 0.0]
     """Logistic regression: a bias, then weights of support, similarity and class probability."""
     least_similarity: float = -1.0
     """A tile whose nearest example is less alike than this is unfamiliar."""
 
 
-class ModelInfo(Settings):
-    format_version: Literal[1] = 1
+class ModelInfo(StrictModel):
+    format_version: Literal[2] = 2
     name: str
     gsd_m: float = Field(gt=0)
     """The pixel size to read scenes at, by default."""

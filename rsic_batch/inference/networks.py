@@ -12,13 +12,13 @@ from transformers.utils import logging
 
 from rsic_batch.errors import InputError
 from rsic_batch.inference.folder import DECODER, ENCODER, ModelFolder
-from rsic_batch.models.captioner import Captioner
-from rsic_batch.models.decoder import Decoder
+from rsic_batch.models.backends.hardware import Hardware
+from rsic_batch.models.decoder.captioner import Captioner
+from rsic_batch.models.decoder.language_model import LanguageModel
+from rsic_batch.models.decoder.lstm import LstmDecoder
+from rsic_batch.models.decoder.vocabulary import Vocabulary
 from rsic_batch.models.encoder import Encoder
-from rsic_batch.models.hardware import Hardware
-from rsic_batch.models.language.model import LanguageModel
 from rsic_batch.models.spec import CaptionerSpec
-from rsic_batch.models.vocabulary import Vocabulary
 
 LANGUAGE_MODEL_VARIABLE = "RSIC_LANGUAGE_MODEL"
 
@@ -68,7 +68,7 @@ def new_captioner(
         language = LanguageModel(load_pretrained(AutoModel, spec), vocabulary.pieces)
         language.to(hardware.device, hardware.dtype)
     map_sizes = encoder.backbone.fine_size, encoder.backbone.coarse_size
-    decoder = Decoder(spec, map_sizes, len(vocabulary), language.size if language else 0)
+    decoder = LstmDecoder(spec, map_sizes, len(vocabulary), language.size if language else 0)
     return Captioner(decoder.to(hardware.device), vocabulary, language, hardware)
 
 

@@ -7,10 +7,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from rsic_batch.errors import InputError
 from rsic_batch.models.spec import EncoderSpec
+
+_TRANSFORMERS = ["vision_transformer", "deit"]  # timm's modules
 
 
 class Maps(NamedTuple):
+    """A CNN's maps at strides 8 and 32, or a ViT's patches at half depth and at the end."""
+
     fine: Tensor  # [B, C, size/8, size/8]
     coarse: Tensor  # [B, C, size/32, size/32]
 
@@ -19,21 +24,28 @@ class Maps(NamedTuple):
 
 
 class Backbone(nn.Module):
-    """A timm CNN that takes uint8 tiles [B, H, W, 3]."""
+    """A timm CNN or ViT that takes uint8 tiles [B, H, W, 3], usually `size` pixels across."""
 
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, name: str, pretrained: bool) -> None:
+    def __init__(self, name: str, pretrained: bool, size: int = 224) -> None:
         super().__init__()
-        self.network = timm.create_model(name, pretrained=pretrained, num_classes=0)
+        self._is_vit = timm.models.is_model_in_modules(name, _TRANSFORMERS)
+        sizing = {"img_size": size, "dynamic_img_size": True} if self._is_vit else {}
+        self.network = timm.create_model(name, pretrained=pretrained, num_classes=0, **sizing)
         config = self.network.pretrained_cfg
         self.register_buffer("mean", 255 * torch.tensor(config["mean"]))
         self.register_buffer("deviation", 255 * torch.tensor(config["std"]))
         stages = self.network.feature_info
         if hasattr(self.network, "stage_ends"):
             stages = stages[-len(self.network.stage_ends) :]
-        self._fine_stage = max(i for i, stage in enumerate(stages) if stage["reduction"] <= 8)
+        if self._is_vit and size % (patch := stages[0]["reduction"]):
+            raise InputError(f"{name} needs a tile_size that is a multiple of {patch}, not {size}.")
+        fine = [i for i, stage in enumerate(stages) if stage["reduction"] <= 8]
+        if not (fine or self._is_vit):
+            raise InputError(f"{name} has no map at stride 8. Choose a timm CNN or a plain ViT.")
+        self._fine_stage = (len(stages) - 1) // 2 if self._is_vit else fine[-1]
         self.fine_size: int = stages[self._fine_stage]["num_chs"]
         self.coarse_size: int = self.network.num_features
 
@@ -43,6 +55,8 @@ class Backbone(nn.Module):
         coarse, (fine,) = self.network.forward_intermediates(
             planes.to(next(self.parameters()).dtype), indices=[self._fine_stage]
         )
+        if self._is_vit:
+            coarse = coarse[:, self.network.num_prefix_tokens :].transpose(1, 2).reshape(fine.shape)
         return Maps(fine, coarse)
 
     def early_layers(self, share: float) -> list[nn.Module]:
@@ -57,7 +71,7 @@ class Encoder(nn.Module):
     def __init__(self, spec: EncoderSpec, pretrained: bool = False) -> None:
         super().__init__()
         self.spec = spec
-        self.backbone = Backbone(spec.backbone, pretrained)
+        self.backbone = Backbone(spec.backbone, pretrained, spec.tile_size)
         width = self.backbone.coarse_size
         self.projection = (
             nn.Linear(width, spec.embedding_size) if spec.embedding_size else nn.Identity()

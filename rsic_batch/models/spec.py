@@ -25,7 +25,7 @@ class _Checked:
 @dataclass(frozen=True)
 class EncoderSpec(_Checked):
     backbone: str = "efficientnet_b0.ra_in1k"
-    """Any timm CNN."""
+    """Any timm CNN or plain ViT."""
     tile_size: int = 224
     embedding_size: int | None = 256
     """Principal components kept for retrieval; null keeps the pooled features as they are."""

@@ -4,7 +4,7 @@ Every unit that goes in comes out, done or failed. A unit's error never stops it
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from rsic_batch.errors import RsicError
 from rsic_batch.inference.captions import Captions
 from rsic_batch.layer.parts import Part, Receipt
-from rsic_batch.layer.schema import SCHEMA, geo_schema, layer_table
+from rsic_batch.layer.schema import geo_schema, layer_table
 from rsic_batch.pipeline.plan import Work
 from rsic_batch.scenes import Tiles, read_unit, redact
 from rsic_batch.storage import Location, is_url, mapper, with_retries
@@ -78,8 +78,7 @@ def caption_batch(engine: Engine, items: Sequence[Item]) -> list[Item]:
     results, start = [], 0
     for item in items:
         if item.tiles:
-            rows = slice(start, start := start + len(item.tiles))
-            share = Captions(*(getattr(captions, field.name)[rows] for field in fields(Captions)))
+            share = captions[start : (start := start + len(item.tiles))]
             bare = replace(item.tiles, pixels=np.empty(0, np.uint8))
             item = Item(item.work, bare, share)
         results.append(item)
@@ -117,8 +116,12 @@ def _content(item: Item) -> tuple[pa.Table, NDArray[np.float16]]:
     tiles, captions, scene = item.tiles, item.captions, item.work.scene
     if not (tiles and captions):
         return geo_schema().empty_table(), np.empty((0, 0), np.float16)
-    known = vars(tiles) | vars(captions)
-    columns = {name: known[name] for name in SCHEMA.names if name in known} | {
+    columns = captions.columns() | {
+        "tile_id": tiles.tile_id,
+        "col_off": tiles.col_off,
+        "row_off": tiles.row_off,
+        "width": tiles.width,
+        "height": tiles.height,
         "scene": [scene.name] * len(tiles),
         "acquired": [scene.acquired] * len(tiles),
         # Rounded, or float32's 0.6 would be shown as 0.6000000238.

@@ -66,11 +66,14 @@ class Gallery:
         pq.write_table(table, file, compression="zstd", use_dictionary=False)
 
     @classmethod
-    def read(cls, file: Path) -> "Gallery":
-        table = pq.ParquetFile(file).read()
-        flat = table["embeddings"].combine_chunks().flatten().to_numpy()
+    def read(cls, file: Path, vectors: bool = True) -> "Gallery":
+        """Without `vectors`, for a caller whose index holds them, the embeddings are [N, 0]."""
+        table = pq.ParquetFile(file).read(None if vectors else _TEXT_COLUMNS)
+        flat = (
+            table["embeddings"].combine_chunks().flatten() if vectors else np.empty(0, np.float16)
+        )
         columns = {name: table[name].to_pylist() for name in _TEXT_COLUMNS}
-        return cls(flat.reshape(len(table), -1), **columns)
+        return cls(np.reshape(flat, (len(table), len(flat) // len(table))), **columns)
 
     @staticmethod
     def encoder_of(file: Path) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import faiss
 import numpy as np
@@ -22,6 +22,9 @@ class VectorIndex(Protocol):
     def search(self, queries: Vectors, k: int) -> Neighbours:
         """The k nearest vectors of each query, or all of them if there are fewer."""
 
+    def search_among(self, queries: Vectors, k: int, allowed: NDArray[np.bool_]) -> Neighbours:
+        """The same among the vectors that `allowed` marks, which must be one or more."""
+
 
 def merge(results: Sequence[Neighbours], k: int) -> Neighbours:
     similarities = np.concatenate([result.similarities for result in results], axis=1)
@@ -30,7 +33,7 @@ def merge(results: Sequence[Neighbours], k: int) -> Neighbours:
     return Neighbours(np.take_along_axis(similarities, order, 1), np.take_along_axis(ids, order, 1))
 
 
-def split(vectors: Vectors, shards: int) -> list[tuple[Vectors, int]]:
+def split(vectors: NDArray[Any], shards: int) -> list[tuple[NDArray[Any], int]]:
     """The arguments of each non-empty `Shard`: its vectors and the id of the first."""
     edges = np.unique(np.linspace(0, len(vectors), shards + 1).astype(int))
     return [(vectors[a:b], int(a)) for a, b in pairwise(edges)]
@@ -60,7 +63,12 @@ class Shard:
         return self._search(queries, k, min(k + self._SPARE, self._largest_k))
 
     def search_among(self, queries: Vectors, k: int, allowed: NDArray[np.bool_]) -> Neighbours:
+        """`allowed` has an entry for each of this shard's own vectors."""
         rows = np.flatnonzero(allowed)
+        if not len(rows):
+            return Neighbours(
+                *(np.empty((len(queries), 0), kind) for kind in (np.float32, np.int64))
+            )
         similarities, places = Shard(self._vectors[rows]).search(queries, k)
         return Neighbours(similarities, rows[places] + self._first_id)
 
@@ -91,3 +99,8 @@ class ShardedIndex:
 
     def search(self, queries: Vectors, k: int) -> Neighbours:
         return merge([shard.search(queries, k) for shard in self._shards], k)
+
+    def search_among(self, queries: Vectors, k: int, allowed: NDArray[np.bool_]) -> Neighbours:
+        """For shards that `split` made."""
+        parts = zip(self._shards, split(allowed, len(self._shards)), strict=True)
+        return merge([shard.search_among(queries, k, own) for shard, (own, _) in parts], k)

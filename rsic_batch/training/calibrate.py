@@ -1,6 +1,6 @@
-"""Choose the vote's settings, `confidence` and `unfamiliar` on held-out images."""
+"""Choose the reranker's settings, `confidence` and `unfamiliar` on held-out images."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import product
 from math import prod
 from typing import get_args
@@ -10,11 +10,10 @@ import torch
 
 from rsic_batch.choices import Decoder
 from rsic_batch.evaluation.overlap import quick_scores
-from rsic_batch.inference.ballot import Ballot
 from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import ModelFolder
 from rsic_batch.inference.info import Calibration, ModelInfo, Selection
-from rsic_batch.inference.judge import Evidence
+from rsic_batch.inference.rerank import Choice, Evidence
 from rsic_batch.training.images import Images
 from rsic_batch.training.linear import softmax_regression
 
@@ -27,56 +26,52 @@ _FLUENCIES = (0.0, 0.03, 0.1)
 _RIGHT_CIDER = 0.5
 _DECODERS: tuple[Decoder, ...] = get_args(Decoder)
 
-Voted = tuple[Evidence, dict[Decoder, list[Ballot]]]
 ValidationScores = dict[Decoder, tuple[float, float]]  # BLEU-4 and CIDEr
 
 
 def calibrate(
     model: ModelFolder, images: Images, unfamiliar_share: float, inherited: Calibration | None
 ) -> tuple[ModelInfo, ValidationScores]:
-    """A few images would choose by chance, so the vote and any `inherited` values then stay."""
+    """A few images would choose by chance, so `selection` and any `inherited` values then stay."""
     rows = range(0, len(images.examples), -(-len(images.examples) // _MOST_IMAGES))
     examples = [images.examples[row] for row in rows]
     references = [example.captions for example in examples]
     engine, too_few = CaptionEngine(model), len(examples) < _FEWEST_IMAGES
-    judge = engine.judge
 
-    def vote(view: int, *decoders: Decoder) -> list[Voted]:
+    def run(view: int, *decoders: Decoder) -> dict[Decoder, list[Evidence]]:
         tiles = torch.stack([images.view(row, view) for row in rows]).numpy()
-        return list(engine.ballots(tiles, decoders))
+        batches = list(engine.batches(tiles, decoders))
+        return {way: [batch[way].evidence for batch in batches] for way in decoders}
 
-    def scores(ballots: Sequence[Ballot], decoder: Decoder, rule: Selection) -> tuple[float, float]:
-        return quick_scores([b.texts[b.winner(decoder, rule)] for b in ballots], references)[:2]
+    def chosen(batches: Sequence[Evidence], decoder: Decoder) -> list[Choice]:
+        return [each for evidence in batches for each in engine.rerank.choose(evidence, decoder)]
 
-    def choose(
-        ballots: Sequence[Ballot], decoder: Decoder, options: Iterable[dict[str, float]]
-    ) -> None:
-        if too_few:
-            return
-        rules = [judge.info.selection.model_copy(update=option) for option in options]
-        best = max(rules, key=lambda rule: prod(scores(ballots, decoder, rule)))
-        judge.info = judge.info.model_copy(update={"selection": best})
+    def scores(batches: Sequence[Evidence], decoder: Decoder) -> tuple[float, float]:
+        return quick_scores([each.caption for each in chosen(batches, decoder)], references)[:2]
+
+    def tune(batches: Sequence[Evidence], decoder: Decoder, **options: Sequence[float]) -> None:
+        def merit(rule: Selection) -> float:
+            engine.rerank.selection = rule
+            return prod(scores(batches, decoder))
+
+        if not too_few:
+            changes = (dict(zip(options, each, strict=True)) for each in product(*options.values()))
+            best = max([engine.rerank.selection.model_copy(update=c) for c in changes], key=merit)
+            engine.retrieve.selection = engine.generate.selection = engine.rerank.selection = best
 
     # These two decide the prompt and the captions that the decoder scores, so they come first.
-    retrieved = _ballots(vote(0, "retrieval"), "retrieval")
-    pairs = product(_SHARPNESSES, _CAUTIONS)
-    choose(retrieved, "retrieval", ({"sharpness": s, "caution": c} for s, c in pairs))
-    plain = vote(0, *_DECODERS)
-    mixes = product(_DECODER_SHARES, _FLUENCIES)
-    choose(
-        _ballots(plain, "fusion"), "fusion", ({"decoder_share": s, "fluency": f} for s, f in mixes)
-    )
-    selection = judge.info.selection
+    tune(run(0, "retrieval")["retrieval"], "retrieval", sharpness=_SHARPNESSES, caution=_CAUTIONS)
+    plain = run(0, *_DECODERS)
+    tune(plain["fusion"], "fusion", decoder_share=_DECODER_SHARES, fluency=_FLUENCIES)
 
     # Augmented views stand for the imagery that users bring, and supply wrong captions.
-    signs, captions, classes = [], [], []
-    for evidence, by_decoder in plain + vote(1, "fusion"):
-        ballots = by_decoder["fusion"]
-        winners = [ballot.winner("fusion", selection) for ballot in ballots]
-        signs.append(judge.signs(evidence, ballots, winners))
-        captions += [ballot.texts[w] for ballot, w in zip(ballots, winners, strict=True)]
-        classes += evidence.classes
-    features = np.concatenate(signs)
+    batches = plain["fusion"] + run(1, "fusion")["fusion"]
+    choices = chosen(batches, "fusion")
+    captions, features = (
+        [c.caption for c in choices],
+        np.array([c.features for c in choices], np.float32),
+    )
+    classes = [name for evidence in batches for name in evidence.predicted.classes.names]
     class_is_right = [
         e.scene_class in (None, c) for e, c in zip(examples * 2, classes, strict=True)
     ]
@@ -89,11 +84,5 @@ def calibrate(
     )
     if too_few and inherited:
         calibration = inherited
-    figures = {
-        decoder: scores(_ballots(plain, decoder), decoder, selection) for decoder in _DECODERS
-    }
-    return judge.info.model_copy(update={"calibration": calibration}), figures
-
-
-def _ballots(batches: Iterable[Voted], decoder: Decoder) -> list[Ballot]:
-    return [ballot for _, ballots in batches for ballot in ballots[decoder]]
+    update = {"selection": engine.rerank.selection, "calibration": calibration}
+    return model.info.model_copy(update=update), {d: scores(plain[d], d) for d in _DECODERS}

@@ -8,23 +8,23 @@ import torch
 from rsic_batch.datasets.example import Example
 from rsic_batch.inference import networks
 from rsic_batch.inference.folder import DECODER
-from rsic_batch.models.decoder import Decoder
+from rsic_batch.models.decoder.lstm import LstmDecoder
 from rsic_batch.models.encoder import Encoder
 from rsic_batch.retrieval.gallery import Gallery
+from rsic_batch.training.caption_data import CaptionData, retrieve_prompts
 from rsic_batch.training.captioner_task import CaptionerTask
+from rsic_batch.training.context import RunContext
 from rsic_batch.training.encoder_steps import embeddings_of
 from rsic_batch.training.features import cache_views
-from rsic_batch.training.frozen import Material, retrieve_prompts
 from rsic_batch.training.recipe import CaptionerRecipe, Schedule
-from rsic_batch.training.setting import Setting
 from rsic_batch.training.workspace import Cache
 
 _WRITTEN_MARGIN = 3.0
 
 
 @dataclass(frozen=True)
-class Seen:
-    """The training images as the encoder saw them."""
+class EncodedImages:
+    """The training images with their features and gallery."""
 
     encoder: Encoder
     features: Cache
@@ -32,16 +32,16 @@ class Seen:
 
 
 def write_gallery_text(
-    run: Setting, seen: Seen, schedule: Schedule
-) -> tuple[Decoder, list[Example]]:
+    run: RunContext, encoded: EncodedImages, schedule: Schedule
+) -> tuple[LstmDecoder, list[Example]]:
     """A decoder with no language model, and the training examples with its captions."""
     captioner = run.recipe.captioner
     changes = {"model": replace(captioner.model, fusion="none"), "schedule": schedule, "focus": 0}
-    task = fit_captioner(run, "writer", captioner.model_copy(update=changes), seen)
+    task = fit_captioner(run, "writer", captioner.model_copy(update=changes), encoded)
 
     def write() -> bytes:
         with torch.no_grad(), run.hardware.autocast():
-            written = task.write(task.material, range(len(run.job.train)), _WRITTEN_MARGIN)
+            written = task.generate(task.data, range(len(run.job.train)), _WRITTEN_MARGIN)
         return json.dumps([list(captions) for captions in written]).encode()
 
     written = json.loads(run.workspace.once("written.json", write).read_bytes())
@@ -50,9 +50,13 @@ def write_gallery_text(
 
 
 def fit_captioner(
-    run: Setting, name: str, recipe: CaptionerRecipe, seen: Seen, start: Decoder | None = None
+    run: RunContext,
+    name: str,
+    recipe: CaptionerRecipe,
+    encoded: EncodedImages,
+    start: LstmDecoder | None = None,
 ) -> CaptionerTask:
-    spec, job, encoder = recipe.model, run.job, seen.encoder
+    spec, job, encoder = recipe.model, run.job, encoded.encoder
     source = run.source if run.source and run.source.info.captioner == spec else None
     vocabulary = networks.load_vocabulary(spec, source.info.pieces if source else [])
     vocabulary = vocabulary.extended(text for example in job.train for text in example.captions)
@@ -68,14 +72,14 @@ def fit_captioner(
             return [[]] * len(features)
         embeddings, repeated = embeddings_of(encoder, features), len(features) // len(digests)
         return retrieve_prompts(
-            seen.gallery, embeddings, digests * repeated, spec.prompt, run.recipe.selection
+            encoded.gallery, embeddings, digests * repeated, spec.prompt, run.recipe.selection
         )
 
     images = run.images(job.train, recipe.augment)
-    train = Material(images, seen.features, prompts(seen.features, job.digests))
+    train = CaptionData(images, encoded.features, prompts(encoded.features, job.digests))
     held_out = run.images(job.validation, "none")
     features = cache_views(run.trainer, "validation", encoder, held_out, 1, recipe.cached_maps)
-    validation = Material(held_out, features, prompts(features, [""]))
+    validation = CaptionData(held_out, features, prompts(features, [""]))
     backbone = encoder.backbone.requires_grad_() if recipe.encoder_learning_rate else None
     width = run.recipe.selection.beam_width
     task = CaptionerTask(captioner, backbone, recipe, train, validation, width)

@@ -10,13 +10,13 @@ from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
 from rsic_batch.evaluation.overlap import quick_scores
-from rsic_batch.models.captioner import Captioner
+from rsic_batch.models.decoder.captioner import Captioner
+from rsic_batch.models.decoder.language_model import Prompt
+from rsic_batch.models.decoder.vocabulary import START
 from rsic_batch.models.encoder import Backbone, Maps
-from rsic_batch.models.language.model import Prompt
-from rsic_batch.models.vocabulary import START
 from rsic_batch.retrieval.consensus import Agreement
-from rsic_batch.training import team
-from rsic_batch.training.frozen import LanguageStates, Material
+from rsic_batch.training import distributed
+from rsic_batch.training.caption_data import CaptionData, LanguageStates
 from rsic_batch.training.images import Batch, prefetch
 from rsic_batch.training.loop import Task, Validation
 from rsic_batch.training.recipe import CaptionerRecipe
@@ -48,15 +48,15 @@ class CaptionerTask(Task):
         captioner: Captioner,
         backbone: Backbone | None,
         recipe: CaptionerRecipe,
-        train: Material,
-        validation: Material,
+        train: CaptionData,
+        validation: CaptionData,
         beam_width: int,
     ) -> None:
         """`backbone` is given only if it is to be trained."""
         super().__init__()
         self.decoder, self.backbone = captioner.decoder, backbone
         self.captioner, self._recipe = captioner, recipe
-        self.material, self._validation, self._beam_width = train, validation, beam_width
+        self.data, self._validation, self._beam_width = train, validation, beam_width
         self._prompts = captioner.prompts(train.retrieved)
         together = recipe.captions_together
         captions = [example.captions for example in train.images.examples]
@@ -85,9 +85,9 @@ class CaptionerTask(Task):
         return self._recipe.encoder_learning_rate if parameter.startswith("backbone.") else default
 
     def batch(self, items: Sequence[int], epoch: int) -> Batch:
-        images = self.material.images
+        images = self.data.images
         groups = [self._groups[item] for item in items]
-        views = [int(images.generator(item, epoch).integers(self.material.views)) for item in items]
+        views = [int(images.generator(item, epoch).integers(self.data.views)) for item in items]
         rows = [
             v * len(images.examples) + image for v, (image, _) in zip(views, groups, strict=True)
         ]
@@ -105,7 +105,7 @@ class CaptionerTask(Task):
         weights[where] = torch.tensor(
             [[n * self._weights[i][text]] for i, texts in groups for text, n in texts.items()]
         )
-        batch = self.pictures(self.material, rows) | {"tokens": tokens, "weights": weights}
+        batch = self.pictures(self.data, rows) | {"tokens": tokens, "weights": weights}
         if self.captioner.language:
             pairs = [(self._prompts[rows[b]], text) for b, _, text in places]
             states = self.language_states(pairs)[:, : encoded.shape[1] - 1]
@@ -123,39 +123,41 @@ class CaptionerTask(Task):
         hidden, attention = self.decoder(self._regions(batch), previous)
         states = batch["states"][real].float() if "states" in batch else None
         logits = self.decoder.logits(hidden[real], states)
-        loss = _team_mean(
+        loss = _global_mean(
             cross_entropy(logits, wanted[real], reduction="none"), (real * weights)[real]
         )
         if self.decoder.spec.attention == "soft":
             # Xu et al.'s doubly stochastic penalty: each region should get one word's attention.
             misses = (1 - (attention * real[..., None]).sum(2)).square().mean(2)
-            loss = loss + _team_mean(misses, weights[..., 0])
+            loss = loss + _global_mean(misses, weights[..., 0])
         return loss
 
     def validate(self) -> Validation:
         """On generated captions: teacher-forced ones flatter the model."""
         examples = self._validation.images.examples
         rows = range(0, len(examples), -(-len(examples) // _MOST_VALIDATED))
-        captions = [next(iter(found)) for found in self.write(self._validation, rows, margin=0)]
+        captions = [next(iter(found)) for found in self.generate(self._validation, rows, margin=0)]
         bleu, cider, _ = quick_scores(captions, [examples[row].captions for row in rows])
         samples = [f"{examples[rows[i]].id}: {captions[i]}" for i in sorted({0, len(rows) // 2})]
         return Validation(bleu, {"BLEU-4": bleu, "CIDEr": cider}, samples)
 
-    def write(self, material: Material, rows: range, margin: float) -> list[dict[str, float]]:
+    def generate(self, data: CaptionData, rows: range, margin: float) -> list[dict[str, float]]:
         captioner, written = self.captioner, []
         size = max(1, captioner.tiles_at_once // (16 if self.backbone else 1))
         chunks = [rows[first : first + size] for first in range(0, len(rows), size)]
-        batches = prefetch(lambda chunk: self.pictures(material, chunk), chunks, captioner.hardware)
+        batches = prefetch(lambda chunk: self.pictures(data, chunk), chunks, captioner.hardware)
         for chunk, batch in zip(chunks, batches, strict=True):
-            prompts = captioner.prompts([material.retrieved[row] for row in chunk])
-            written += captioner.look(self._regions(batch), prompts).write(self._beam_width, margin)
+            prompts = captioner.prompts([data.retrieved[row] for row in chunk])
+            written += captioner.prefill(self._regions(batch), prompts).generate(
+                self._beam_width, margin
+            )
         return written
 
-    def pictures(self, material: Material, rows: Sequence[int]) -> Batch:
+    def pictures(self, data: CaptionData, rows: Sequence[int]) -> Batch:
         if self.backbone:
-            return {"tiles": material.tiles(rows)}
+            return {"tiles": data.tiles(rows)}
         return {
-            key: torch.stack([material.features.row(key, row) for row in rows])
+            key: torch.stack([data.features.row(key, row) for row in rows])
             for key in self.decoder.spec.maps
         }
 
@@ -166,6 +168,6 @@ class CaptionerTask(Task):
         return self.decoder.neck(Maps(batch.get("fine", coarse).float(), coarse))
 
 
-def _team_mean(losses: Tensor, weights: Tensor) -> Tensor:
+def _global_mean(losses: Tensor, weights: Tensor) -> Tensor:
     """Weighed over all workers, so that their mean gradient is that of one large batch."""
-    return (losses * weights).sum() / team.mean(weights.sum())
+    return (losses * weights).sum() / distributed.mean(weights.sum())

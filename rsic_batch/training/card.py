@@ -6,10 +6,10 @@ import yaml
 
 from rsic_batch.inference.info import ModelInfo
 from rsic_batch.training.calibrate import ValidationScores
-from rsic_batch.training.job import Job
+from rsic_batch.training.job import TrainingJob
 
 
-def model_card(job: Job, info: ModelInfo, scores: ValidationScores) -> str:
+def model_card(job: TrainingJob, info: ModelInfo, scores: ValidationScores) -> str:
     counts = Counter(example.dataset for example in job.train)
     data = ", ".join(f"{count:,} images of {name}" for name, count in counts.items())
     table = "\n".join(f"| `{name}` | {b:.3f} | {c:.2f} |" for name, (b, c) in scores.items())

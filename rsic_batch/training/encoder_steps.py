@@ -8,17 +8,17 @@ from torch import Tensor
 from rsic_batch.datasets.augment import not_ground
 from rsic_batch.inference import networks
 from rsic_batch.models.encoder import Encoder
+from rsic_batch.training.context import RunContext
 from rsic_batch.training.encoder_task import EncoderTask
 from rsic_batch.training.features import cache_features, cache_views
 from rsic_batch.training.images import Images
 from rsic_batch.training.linear import fit_heads
-from rsic_batch.training.setting import Setting
 from rsic_batch.training.workspace import Cache
 
 _MOST_ROWS_FOR_HEADS = 30_000
 
 
-def fine_tuned_encoder(run: Setting) -> Encoder:
+def fine_tuned_encoder(run: RunContext) -> Encoder:
     recipe = run.recipe.encoder
     torch.manual_seed(run.recipe.seed)
     if run.source:
@@ -33,8 +33,8 @@ def fine_tuned_encoder(run: Setting) -> Encoder:
     return encoder
 
 
-def see_training_images(
-    run: Setting, name: str, encoder: Encoder, views: int, maps: tuple[str, ...], new_heads: bool
+def encode_training_images(
+    run: RunContext, name: str, encoder: Encoder, views: int, maps: tuple[str, ...], new_heads: bool
 ) -> Cache:
     # The gallery must be made by the encoder as it is stored, with its rounded weights.
     networks.set_weights(encoder.cpu(), networks.weights_of(encoder))
@@ -54,7 +54,7 @@ def embeddings_of(encoder: Encoder, features: Cache) -> NDArray[np.float32]:
 
 
 def _with_fitted_heads(
-    run: Setting, name: str, encoder: Encoder, images: Images, features: Cache
+    run: RunContext, name: str, encoder: Encoder, images: Images, features: Cache
 ) -> bytes:
     def outlier(row: int) -> Tensor:
         return not_ground(images.plain(row * 7919 % len(images.examples)), images.generator(row))

@@ -12,10 +12,10 @@ from torch.nn.functional import cross_entropy, normalize
 
 from rsic_batch.datasets.augment import not_ground
 from rsic_batch.datasets.example import Example
+from rsic_batch.models.backends.hardware import Hardware
 from rsic_batch.models.encoder import Backbone
-from rsic_batch.models.hardware import Hardware
 from rsic_batch.retrieval.consensus import count_images_by_phrase, phrases_of
-from rsic_batch.training import team
+from rsic_batch.training import distributed
 from rsic_batch.training.images import Batch, Images, prefetch
 from rsic_batch.training.loop import Task, Validation
 from rsic_batch.training.recipe import EncoderRecipe
@@ -113,7 +113,7 @@ class EncoderTask(Task):
     def _loss(self, pooled: Tensor, batch: Batch) -> Tensor:
         weights, labels = self._recipe.losses, batch["labels"]
         projections = normalize(self.project(pooled).float())
-        supcon = supcon_loss(team.gather(projections), team.gather(labels))
+        supcon = supcon_loss(distributed.gather(projections), distributed.gather(labels))
         known = labels >= 0
         classes = cross_entropy(
             self.classify(pooled).float(),

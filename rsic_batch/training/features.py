@@ -6,9 +6,9 @@ from copy import deepcopy
 import torch
 from torch import Tensor
 
-from rsic_batch.inference.cpu_runtime import fastest_encoder
+from rsic_batch.inference.encode import fastest_encoder
+from rsic_batch.models.backends.fast_encoder import FastEncoder
 from rsic_batch.models.encoder import Encoder
-from rsic_batch.models.seeing import FastEncoder
 from rsic_batch.training.images import Batch, Images, prefetch
 from rsic_batch.training.loop import Trainer
 from rsic_batch.training.workspace import Cache

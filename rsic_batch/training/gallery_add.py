@@ -11,8 +11,8 @@ from rsic_batch.datasets.example import digest, in_threads, load_image
 from rsic_batch.errors import InputError
 from rsic_batch.inference.folder import CARD, DECODER, ENCODER, open_model
 from rsic_batch.inference.networks import load_encoder
-from rsic_batch.models.hardware import Hardware
-from rsic_batch.models.seeing import FastEncoder
+from rsic_batch.models.backends.fast_encoder import FastEncoder
+from rsic_batch.models.backends.hardware import Hardware
 from rsic_batch.storage import locate
 from rsic_batch.training.assemble import finish_model, gallery_of
 from rsic_batch.training.job import read_examples, refuse_occupied
@@ -41,7 +41,7 @@ def add_to_gallery(
     for first in range(0, len(examples), _IMAGES_AT_ONCE):
         tiles = in_threads(lambda e: load_image(e, size), examples[first : first + _IMAGES_AT_ONCE])
         with torch.inference_mode():
-            embeddings.append(encoder.see(torch.from_numpy(np.stack(tiles))).embeddings.cpu())
+            embeddings.append(encoder(torch.from_numpy(np.stack(tiles))).embeddings)
     added = gallery_of(examples, in_threads(digest, examples), np.concatenate(embeddings), "user")
 
     with TemporaryDirectory() as folder:

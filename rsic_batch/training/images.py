@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader
 from rsic_batch.choices import Augmentation
 from rsic_batch.datasets.augment import augment
 from rsic_batch.datasets.example import Example, load_image
-from rsic_batch.models.hardware import Hardware
+from rsic_batch.models.backends.hardware import Hardware
 
 Key = TypeVar("Key")
 Batch = dict[str, Tensor]

@@ -19,7 +19,7 @@ _FALLBACK_HELD_OUT = 0.1
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     recipe: Recipe
     train: list[Example]
     digests: list[str]  # of `train`
@@ -38,7 +38,7 @@ def plan_job(
     output: Location,
     recipe: str | Path | Mapping[str, Any] | None,
     from_model: str | Path | None,
-) -> Job:
+) -> TrainingJob:
     source = None if from_model is None else open_model(from_model)
     settings = load_recipe(recipe or ("finetune" if source else "default"), _inherited(source))
     if source and settings.encoder.model != source.info.encoder:
@@ -64,7 +64,9 @@ def plan_job(
         if from_model is None
         else str(from_model if from_model == "starter" else locate(from_model))
     )
-    return Job(settings, train, digests[: len(train)], validation, output, start, fingerprint)
+    return TrainingJob(
+        settings, train, digests[: len(train)], validation, output, start, fingerprint
+    )
 
 
 def read_examples(

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from rsic_batch.inference.probe import Probe
+from rsic_batch.inference.heads import Probe
 from rsic_batch.models.encoder import Encoder
 from rsic_batch.retrieval.gallery import Gallery
 

@@ -15,8 +15,8 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.tensorboard import SummaryWriter
 
 from rsic_batch.errors import RsicError
-from rsic_batch.models.hardware import Hardware
-from rsic_batch.training import team
+from rsic_batch.models.backends.hardware import Hardware
+from rsic_batch.training import distributed
 from rsic_batch.training.depthwise import depthwise_in_float32
 from rsic_batch.training.images import Batch, prefetch
 from rsic_batch.training.recipe import Schedule
@@ -72,7 +72,7 @@ class Trainer:
         task.to(self.hardware.device)
         optimizer = _optimizer(task, schedule)
         progress = self._resume(name, task, optimizer)
-        model = DistributedDataParallel(task) if team.size() > 1 else task
+        model = DistributedDataParallel(task) if distributed.world_size() > 1 else task
         patience = schedule.stop_after if schedule.decay == "plateau" else None
         while progress.epoch < schedule.epochs and progress.epochs_without_gain != patience:
             started = time.monotonic()
@@ -80,11 +80,11 @@ class Trainer:
                 loss = self._epoch(name, task, model, optimizer, schedule, progress)
             with torch.no_grad(), self.hardware.autocast():
                 validation = task.eval().validate()
-            validation = team.by_leader(lambda: validation)  # noqa: B023
+            validation = distributed.on_main(lambda: validation)  # noqa: B023
             progress.epoch += 1
             if schedule.decay == "plateau":
                 _follow(progress, validation.score, task, schedule)
-            if team.leads():
+            if distributed.is_main():
                 self._save(name, task, optimizer, progress)
                 self._report(name, schedule, progress.epoch, loss, validation, started)
         if progress.best_weights:
@@ -102,7 +102,7 @@ class Trainer:
     ) -> float:
         epoch = progress.epoch
         batches = shuffled_batches(task.sizes, schedule.batch_size, [self.seed, epoch])
-        torch.manual_seed(hash((self.seed, epoch, team.rank())))
+        torch.manual_seed(hash((self.seed, epoch, distributed.rank())))
         task.train()
         total = torch.zeros((), device=self.hardware.device)
         reported = time.monotonic()
@@ -120,9 +120,9 @@ class Trainer:
             optimizer.zero_grad()
             total += loss.detach()
             if time.monotonic() - reported > _REPORT_SECONDS:
-                team.say(f"{name}: epoch {epoch + 1}, step {step + 1}/{len(batches)}")
+                distributed.log(f"{name}: epoch {epoch + 1}, step {step + 1}/{len(batches)}")
                 reported = time.monotonic()
-        mean = float(team.mean(total)) / len(batches)
+        mean = float(distributed.mean(total)) / len(batches)
         if not math.isfinite(mean):
             raise RsicError(f"The {name}'s loss diverged. Lower its learning_rate in the recipe.")
         return mean
@@ -139,7 +139,7 @@ class Trainer:
         weights, moments, progress = torch.load(saved, "cpu", weights_only=True)
         task.load_state_dict(weights)
         optimizer.load_state_dict(moments)
-        team.say(f"{name}: resuming after epoch {progress['epoch']}")
+        distributed.log(f"{name}: resuming after epoch {progress['epoch']}")
         return _Progress(**progress)
 
     def _report(
@@ -147,14 +147,14 @@ class Trainer:
     ) -> None:
         figures = {"loss": loss} | {f"validation {key}": v for key, v in seen.figures.items()}
         listed = ", ".join(f"{key} {value:.3f}" for key, value in figures.items())
-        team.say(
+        distributed.log(
             f"{name}: epoch {epoch}/{schedule.epochs}, {listed} ({time.monotonic() - start:.0f} s)"
         )
         with SummaryWriter(self.logs) as board:
             for key, value in figures.items():
                 board.add_scalar(f"{name}/{key}", value, epoch)
             for sample in seen.samples:
-                team.say(f"  {sample}")
+                distributed.log(f"  {sample}")
                 board.add_text(f"{name}/samples", f"    {sample}", epoch)
 
 
@@ -162,13 +162,20 @@ def shuffled_batches(
     sizes: Sequence[tuple[int, ...]], batch_size: int, seed: list[int]
 ) -> list[Any]:
     """This worker's equal share of each batch. The batches do not depend on the worker count."""
-    rng, share = np.random.default_rng(seed), max(1, min(batch_size, len(sizes)) // team.size())
-    whole = share * team.size()
+    rng, share = (
+        np.random.default_rng(seed),
+        max(1, min(batch_size, len(sizes)) // distributed.world_size()),
+    )
+    whole = share * distributed.world_size()
     order = np.resize(rng.permutation(len(sizes)), max(1, len(sizes) // whole) * whole).tolist()
     pool = _POOLED_BATCHES * whole
     for first in range(0, len(order), pool):
         order[first : first + pool] = sorted(order[first : first + pool], key=sizes.__getitem__)
-    return list(rng.permutation(np.reshape(order, (-1, team.size(), share)))[:, team.rank()])
+    return list(
+        rng.permutation(np.reshape(order, (-1, distributed.world_size(), share)))[
+            :, distributed.rank()
+        ]
+    )
 
 
 def _optimizer(task: Task, schedule: Schedule) -> torch.optim.Optimizer:

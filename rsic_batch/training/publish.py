@@ -6,18 +6,18 @@ from tempfile import TemporaryDirectory
 from rsic_batch.inference import networks
 from rsic_batch.inference.folder import CARD, DECODER, ENCODER, seal
 from rsic_batch.inference.info import Calibration, ModelInfo
-from rsic_batch.models.captioner import Captioner
+from rsic_batch.models.decoder.captioner import Captioner
 from rsic_batch.models.encoder import Encoder
 from rsic_batch.retrieval.gallery import Gallery
-from rsic_batch.training import team
+from rsic_batch.training import distributed
 from rsic_batch.training.assemble import finish_model, words_in
 from rsic_batch.training.calibrate import calibrate
 from rsic_batch.training.card import model_card
-from rsic_batch.training.setting import Setting
+from rsic_batch.training.context import RunContext
 
 
 def publish(
-    run: Setting,
+    run: RunContext,
     encoder: Encoder,
     captioner: Captioner,
     gallery: Gallery,
@@ -35,7 +35,7 @@ def publish(
         language_signature=captioner.language.signature if captioner.language else "",
         trained_from=job.fingerprint,
     )
-    team.say("calibrating on the held-out images")
+    distributed.log("calibrating on the held-out images")
     with TemporaryDirectory() as folder:
         path = Path(folder)
         (path / ENCODER).write_bytes(networks.weights_of(encoder))
@@ -46,4 +46,4 @@ def publish(
         (path / CARD).write_text(model_card(job, info, scores), encoding="utf-8")
         seal(path, info).publish(job.output)
     for decoder, (bleu, cider) in scores.items():
-        team.say(f"validation, {decoder}: BLEU-4 {bleu:.3f}, CIDEr {cider:.2f}")
+        distributed.log(f"validation, {decoder}: BLEU-4 {bleu:.3f}, CIDEr {cider:.2f}")

@@ -10,14 +10,14 @@ from pydantic import Field, ValidationError
 
 from rsic_batch.choices import Augmentation
 from rsic_batch.errors import InputError
-from rsic_batch.inference.info import Selection, Settings
+from rsic_batch.inference.info import Selection, StrictModel
 from rsic_batch.models.spec import CaptionerSpec, EncoderSpec
 from rsic_batch.storage import locate
 
 NAMED = Path(__file__).parent.parent / "recipes"
 
 
-class Schedule(Settings):
+class Schedule(StrictModel):
     epochs: int = Field(ge=0)
     batch_size: int = Field(ge=1)
     """Over all workers together."""
@@ -31,7 +31,7 @@ class Schedule(Settings):
     """With `plateau`: epochs without gain before training stops."""
 
 
-class Losses(Settings):
+class Losses(StrictModel):
     """Weights of the encoder's losses."""
 
     supcon: float = Field(default=0.5, ge=0)
@@ -40,7 +40,7 @@ class Losses(Settings):
     """Predicting the words and word pairs of the image's captions."""
 
 
-class EncoderRecipe(Settings):
+class EncoderRecipe(StrictModel):
     model: EncoderSpec = EncoderSpec()
     pretrained: bool = True
     schedule: Schedule = Schedule(epochs=8, batch_size=32, learning_rate=1e-3)
@@ -57,7 +57,7 @@ class EncoderRecipe(Settings):
     """The share of images replaced by drawn cloud or noise, to learn what is not ground."""
 
 
-class CaptionerRecipe(Settings):
+class CaptionerRecipe(StrictModel):
     model: CaptionerSpec = CaptionerSpec()
     schedule: Schedule = Schedule(epochs=12, batch_size=16, learning_rate=2e-3)
     captions_together: int = Field(default=5, ge=1)
@@ -75,7 +75,7 @@ class CaptionerRecipe(Settings):
         return () if self.encoder_learning_rate else self.model.maps
 
 
-class Recipe(Settings):
+class Recipe(StrictModel):
     name: str = "default"
     seed: int = Field(default=0, ge=0)
     gsd_m: float = Field(default=0.5, gt=0)

@@ -11,7 +11,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from rsic_batch.storage import Location, locate
-from rsic_batch.training import team
+from rsic_batch.training import distributed
 
 
 class Workspace:
@@ -24,7 +24,7 @@ class Workspace:
         self.local.mkdir(parents=True, exist_ok=True)
 
     def names(self) -> set[str]:
-        return team.by_leader(lambda: {entry.base_name for entry in self.shared.entries()})
+        return distributed.on_main(lambda: {entry.base_name for entry in self.shared.entries()})
 
     def put(self, name: str, content: bytes | Path) -> None:
         (self.shared / name).publish(content)
@@ -36,10 +36,10 @@ class Workspace:
         return self.local / name
 
     def once(self, name: str, make: Callable[[], bytes]) -> Path:
-        """All workers call `make`, unless an earlier run did; the leader's result is kept."""
+        """All workers call `make`, unless an earlier run did; the main worker's result is kept."""
         if name not in self.names():
             content = make()
-            team.by_leader(lambda: self.put(name, content))
+            distributed.on_main(lambda: self.put(name, content))
         return self.get(name)
 
 
@@ -62,11 +62,11 @@ class Cache:
         present = workspace.names()
         missing = [file for file in chunks if file not in present]
         if missing:
-            team.say(f"{name}: caching {sum(len(chunks[file]) for file in missing):,} rows")
-        mine = missing[team.rank() :: team.size()]
+            distributed.log(f"{name}: caching {sum(len(chunks[file]) for file in missing):,} rows")
+        mine = missing[distributed.rank() :: distributed.world_size()]
         for file, tensors in zip(mine, compute([chunks[file] for file in mine]), strict=True):
             workspace.put(file, save({key: t.contiguous().cpu() for key, t in tensors.items()}))
-        team.wait()
+        distributed.barrier()
         self._files: list[Any] = [safe_open(workspace.get(file), "pt") for file in chunks]
 
     def __len__(self) -> int:

@@ -15,7 +15,7 @@ def test_a_late_node_that_cannot_see_the_layer_writes_nothing_and_says_so(tmp_pa
     model = open_model(write_cheap_model(tmp_path / "model", 16))
     run = Run(locate(tmp_path / "layer"), model, Settings(), load_engine=CheapEngine)
     with mock.patch.object(actors, "ray"):
-        answer = actors.Captioner(None, run, None, None, 1)(actors.to_row([]))
+        answer = actors.CaptionerActor(None, run, None, None, 1)(actors.to_row([]))
     with pytest.raises(InputError, match="cannot see"):
         actors.from_row(answer)
     assert not (tmp_path / "layer").exists()

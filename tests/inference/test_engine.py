@@ -1,11 +1,18 @@
+from copy import deepcopy
+from typing import get_args
+
 import numpy as np
 import pytest
 import torch
 
+from rsic_batch.choices import Decoder
+from rsic_batch.evaluation.explain import attention_by_word
 from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import open_model
+from rsic_batch.inference.heads import Classes
+from rsic_batch.models.backends import cpu
 from rsic_batch.retrieval.shards import ShardedIndex
-from tests.tiny import GROUNDS, paint
+from tests.tiny import GROUNDS, paint, sentences
 
 
 @pytest.fixture(scope="module")
@@ -21,13 +28,12 @@ def tiles():
 
 def test_every_decoder_describes_new_tiles(engine, tiles):
     names = [name for name in GROUNDS for _ in range(3)]
-    for decoder, found in engine.caption_each_way(tiles).items():
+    for decoder, found in engine.caption_each_way(tiles, get_args(Decoder)).items():
         assert found.scene_class == names
         for caption, name in zip(found.caption, names, strict=True):
-            # The decoder may blend a ground's captions, but borrows no word from another's.
-            assert name in caption
-            assert set(caption.split()) <= set(" ".join(GROUNDS[name][1]).split())
-        assert ((found.confidence >= 0) & (found.confidence <= 1)).all()
+            assert caption in sentences(GROUNDS[name][1])
+        assert [id.split("/")[1].split("_")[0] for id in found.neighbour_id] == names
+        assert ((found.confidence > 0.5) & (found.confidence <= 1)).all()
         assert found.from_decoder.any() == (decoder != "retrieval")
 
 
@@ -43,26 +49,60 @@ def test_batches_and_shards_change_nothing(tiny_model, engine, tiles):
 
 def test_running_out_of_memory_leads_to_smaller_batches(tiny_model, engine, tiles, monkeypatch):
     starved = CaptionEngine(open_model(tiny_model), precision="float32")
-    see = starved.encoder.see
+    maps = starved.encode.encoder.maps
 
-    def see_few(batch, neck):
+    def few(batch):
         if len(batch) > 5:
             raise torch.OutOfMemoryError
-        return see(batch, neck)
+        return maps(batch)
 
-    monkeypatch.setattr(starved.encoder, "see", see_few)
+    monkeypatch.setattr(starved.encode.encoder, "maps", few)
     assert starved(tiles).caption == engine(tiles).caption
 
 
-def test_bfloat16_gives_the_same_classes(tiny_model, engine, tiles, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+def test_bfloat16_gives_the_same_rows(tiny_model, engine, tiles, monkeypatch):
+    monkeypatch.setattr(cpu, "has_bfloat16", lambda: True)
     fast = CaptionEngine(open_model(tiny_model))
     assert fast.hardware.dtype == torch.bfloat16
-    assert fast(tiles).scene_class == engine(tiles).scene_class
+    rough, exact = fast(tiles), engine(tiles)
+    assert (rough.caption, rough.scene_class) == (exact.caption, exact.scene_class)
+    np.testing.assert_allclose(rough.confidence, exact.confidence, atol=0.02)
 
 
 def test_attention_has_a_picture_for_each_word(engine, tiles):
-    words, pictures = engine.attention(tiles[0], "a dense green forest")
+    words, pictures = attention_by_word(engine, tiles[0], "a dense green forest")
     assert words == ["a", "dense", "green", "forest"]
     assert pictures.shape == (4, 8, 8)
     np.testing.assert_allclose(pictures.sum((1, 2)), 1, atol=0.05)
+
+
+def test_the_named_neighbour_is_one_that_guided_the_caption(tiny_model, tiles):
+    engine, forest = CaptionEngine(open_model(tiny_model), "retrieval"), tiles[:1]
+    nearest = engine(forest)
+    engine.heads.classify = lambda _: Classes(["sand"], np.ones(1))
+    found = engine(forest)
+    assert "sand" in found.caption[0] and "sand" in found.neighbour_id[0]
+    assert found.neighbour_caption[0] in GROUNDS["sand"][1]
+    assert found.similarity[0] < nearest.similarity[0] - 0.1
+
+
+def test_reranking_changes_no_earlier_result_and_every_stage_counts_its_time(engine, tiles):
+    (batch,) = engine.batches(tiles, ["fusion", "retrieval"])
+    for tile in batch["retrieval"].evidence.retrieved:
+        assert set(tile.candidates.texts) == set(GROUNDS[class_of(tile.shortlist[0])][1])
+    evidence = batch["fusion"].evidence
+    before = deepcopy(evidence.generated)
+    assert engine.rerank(evidence, "fusion").caption == batch["fusion"].captions.caption
+    assert evidence.generated == before
+    stages = engine.encode, engine.heads, engine.retrieve, engine.generate, engine.rerank
+    assert all(stage.seconds > 0 for stage in stages)
+
+
+def class_of(caption):
+    return next(name for name, (_, captions) in GROUNDS.items() if caption in captions)
+
+
+def test_an_engine_with_an_index_reads_no_vector(tiny_model):
+    model = open_model(tiny_model)
+    engine = CaptionEngine(model, "retrieval", index=ShardedIndex.of(model.gallery().embeddings))
+    assert engine.retrieve._gallery.embeddings.shape == (32, 0)

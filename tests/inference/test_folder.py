@@ -25,9 +25,9 @@ def test_a_truncated_or_missing_file_is_named(copy, name):
 
 
 def test_a_later_format_asks_for_an_upgrade(copy):
-    info = json.loads((copy / INFO).read_text()) | {"format_version": 2, "novelty": 1}
+    info = json.loads((copy / INFO).read_text()) | {"format_version": 3, "novelty": 1}
     (copy / INFO).write_text(json.dumps(info))
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
         open_model(copy)
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import torch
 
 from rsic_batch.inference.networks import load_vocabulary, new_captioner
+from rsic_batch.models.backends.hardware import Hardware
 from rsic_batch.models.encoder import Encoder, Maps
-from rsic_batch.models.hardware import Hardware
 from rsic_batch.models.spec import CaptionerSpec, EncoderSpec
 from tests.tiny import WORDS
 

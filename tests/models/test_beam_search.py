@@ -5,8 +5,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rsic_batch.models.beam_search import beam_search
-from rsic_batch.models.vocabulary import END, MARKS, START
+from rsic_batch.models.decoder.beam_search import beam_search
+from rsic_batch.models.decoder.vocabulary import END, MARKS, START
 
 WORDS, LIMIT, TILES = MARKS + 3, 4, 2
 

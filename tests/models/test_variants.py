@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from rsic_batch.models.attention import DualAttention
-from rsic_batch.models.packing import pack_linear_layers
-from rsic_batch.models.vocabulary import MARKS, START
+from rsic_batch.models.backends.cpu import PackedLinear, can_pack, pack_linear_layers
+from rsic_batch.models.decoder.attention import DualAttention
+from rsic_batch.models.decoder.vocabulary import MARKS, START
 from tests.models.build import RETRIEVED, VARIANTS, build, teacher_forced
 
 
@@ -24,7 +24,7 @@ def test_cached_steps_equal_teacher_forcing_through_reorders(
     regions = captioner.decoder.neck(maps)
     for batch in range(3):
         prompts = captioner.prompts(RETRIEVED[batch:] + RETRIEVED[:batch])
-        decoding = captioner.look(regions, prompts).decoding()
+        decoding = captioner.prefill(regions, prompts).stepper()
         tokens = torch.full((3, 1), START)
         for _ in range(5):
             tiles = decoding.tiles
@@ -35,22 +35,22 @@ def test_cached_steps_equal_teacher_forcing_through_reorders(
             rows = torch.randint(len(tokens), (9,))
             decoding.keep(rows)
             tokens = torch.cat([tokens[rows], torch.randint(MARKS, MARKS + 3, (9, 1))], 1)
-    if captioner.shared:
-        assert captioner.shared.computed < captioner.shared.requested
+    if captioner.prefix_cache:
+        assert captioner.prefix_cache.computed < captioner.prefix_cache.requested
 
 
 @torch.no_grad()
 def test_a_batch_and_its_padding_change_nothing(variant, tiny_language_models):
     captioner, maps = build(variant, tiny_language_models)
     regions, prompts = captioner.decoder.neck(maps), captioner.prompts(RETRIEVED)
-    batch = captioner.look(regions, prompts)
-    together = batch.write(3, margin=5)
+    batch = captioner.prefill(regions, prompts)
+    together = batch.generate(3, margin=5)
     for found, scored in zip(together, batch.score([list(f) for f in together]), strict=True):
         assert scored == pytest.approx(found, abs=1e-4)
     for image, found in enumerate(together):
-        captioner.forget()
+        captioner.reset_cache()
         own = captioner.decoder.neck(type(maps)(*(m[image : image + 1] for m in maps)))
-        (alone,) = captioner.look(own, prompts[image : image + 1]).write(3, margin=5)
+        (alone,) = captioner.prefill(own, prompts[image : image + 1]).generate(3, margin=5)
         assert list(alone) == list(found)
         assert alone == pytest.approx(found, abs=1e-4)
 
@@ -76,7 +76,7 @@ def test_it_learns_to_follow_the_image_and_the_retrieved_text(variant, tiny_lang
         optimizer.step()
         optimizer.zero_grad()
     with torch.no_grad():
-        found = captioner.look(decoder.neck(maps)[images], prompts).write(3)
+        found = captioner.prefill(decoder.neck(maps)[images], prompts).generate(3)
     assert [next(iter(each)) for each in found] == wanted
 
 
@@ -99,10 +99,12 @@ def test_attention_equals_the_papers_tanh_form():
     torch.testing.assert_close(attention(attention.prepare(regions), hidden), expected)
 
 
+@pytest.mark.skipif(not can_pack(torch.float32), reason="needs oneDNN on an x86 CPU")
 @pytest.mark.parametrize("bias", [False, True])
 def test_packing_changes_no_result(bias):
     network, rows = torch.nn.Sequential(torch.nn.Linear(20, 9, bias)), torch.randn(3, 5, 20)
     with torch.inference_mode():
         expected = network(rows.transpose(0, 1))
         pack_linear_layers(network)
+        assert isinstance(network[0], PackedLinear)
         torch.testing.assert_close(network(rows.transpose(0, 1)), expected)

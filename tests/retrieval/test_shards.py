@@ -16,3 +16,8 @@ def test_sharded_search_equals_flat_search_ties_included(seed, count, shards, k)
     expected = np.argsort(-scores, axis=1, kind="stable")[:, :k]
     np.testing.assert_array_equal(found.ids, expected)
     np.testing.assert_array_equal(found.similarities, np.take_along_axis(scores, expected, 1))
+
+    allowed = (rng.random(count) < 0.3) | (np.arange(count) == count // 2)
+    among = ShardedIndex.of(vectors, shards).search_among(queries, k, allowed)
+    ranked = np.argsort(-scores, axis=1, kind="stable")
+    np.testing.assert_array_equal(among.ids, [row[allowed[row]][:k] for row in ranked])

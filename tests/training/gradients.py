@@ -9,7 +9,7 @@ import torch
 from torch.nn.parallel import DistributedDataParallel
 
 from rsic_batch.storage import locate
-from rsic_batch.training import loop, team
+from rsic_batch.training import distributed, loop
 from rsic_batch.training.job import plan_job
 from rsic_batch.training.run import run_job
 
@@ -19,7 +19,9 @@ def gradients(dataset, recipe, folder):
 
     def first_batch(trainer, name, task, schedule):
         # In eval mode, since BatchNorm's batch statistics are each rank's own.
-        model = DistributedDataParallel(task.eval()) if team.size() > 1 else task.eval()
+        model = (
+            DistributedDataParallel(task.eval()) if distributed.world_size() > 1 else task.eval()
+        )
         model(task.batch(loop.shuffled_batches(task.sizes, 8, [0])[0].tolist(), 0)).backward()
         found.append(torch.cat([p.grad.flatten() for p in task.parameters()]))
 
@@ -40,6 +42,6 @@ if __name__ == "__main__":
         "gloo", f"file://{folder}/meet", rank=int(rank), world_size=2
     )
     result = gradients(dataset, recipe, Path(folder) / "pair")
-    if team.leads():
+    if distributed.is_main():
         torch.save(result, Path(folder) / "gradients.pt")
     torch.distributed.destroy_process_group()

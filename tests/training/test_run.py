@@ -11,11 +11,9 @@ import rsic_batch
 from rsic_batch.errors import InputError
 from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import DECODER, ENCODER, open_model
-from rsic_batch.models.hardware import Hardware
-from rsic_batch.retrieval.gallery import Gallery
+from rsic_batch.models.backends.hardware import Hardware
 from rsic_batch.training import loop
-from rsic_batch.training.frozen import nearest_others
-from tests.tiny import GROUNDS, paint, recipe, train_here, write_dataset
+from tests.tiny import GROUNDS, paint, recipe, sentences, train_here, write_dataset
 
 RED = (200, 40, 40)
 
@@ -98,7 +96,7 @@ def test_added_examples_bring_words_that_the_decoder_never_saw(tiny_model, tmp_p
     # New captions shift the phrases' weights, so a tie between two true captions may turn.
     assert after.scene_class[1:] == before.scene_class[1:] == list(GROUNDS)
     for caption, (_, true) in zip(after.caption[1:], GROUNDS.values(), strict=True):
-        assert set(caption.split()) <= set(" ".join(true).split())
+        assert caption in sentences(true)
     assert "terracotta" in open_model(taught).info.words
 
 
@@ -113,12 +111,11 @@ def test_one_caption_an_image_and_no_classes_is_enough(tiny_dataset, tiny_recipe
     assert found.scene_class == [None] * 4
 
 
-def test_a_training_image_retrieves_neither_itself_nor_its_copies():
-    embeddings = np.float16([[1, 0], [1, 0], [0.8, 0.6], [0, 1]])
-    digests = ["a", "a", "b", "c"]
-    gallery = Gallery(embeddings, list("wxyz"), digests, [None] * 4, [["x"]] * 4, ["dataset"] * 4)
-    found = [rows.tolist() for rows, _ in nearest_others(gallery, embeddings, digests, 2)]
-    assert found == [[2, 3], [2, 3], [0, 1], [2, 0]]
+def test_the_encoder_may_be_a_vit(tiny_dataset, tiny_language_models, tmp_path):
+    settings = recipe(tiny_language_models["t5"], epochs=4)
+    settings["encoder"]["model"]["backbone"] = "test_vit"
+    model = train_here(tiny_dataset, tmp_path / "vit", settings)
+    assert caption_colours(model, [c for c, _ in GROUNDS.values()]).scene_class == list(GROUNDS)
 
 
 def test_nothing_is_overwritten_unasked(tiny_dataset, tiny_recipe, tiny_model, tmp_path):

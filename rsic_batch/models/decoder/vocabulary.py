@@ -14,6 +14,8 @@ MARKS = 3
 
 
 class Vocabulary:
+    """Tokens are the three marks, then `pieces`, which are the tokeniser's own ids."""
+
     def __init__(self, tokenizer: Any, pieces: Sequence[int]) -> None:
         self.tokenizer = tokenizer
         self.pieces = list(pieces)

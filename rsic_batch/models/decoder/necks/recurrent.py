@@ -9,9 +9,9 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from rsic_batch.models.attention import Attention
+from rsic_batch.models.decoder.attention import Attention
+from rsic_batch.models.decoder.necks.base import Neck
 from rsic_batch.models.encoder import Maps
-from rsic_batch.models.necks.base import Neck
 
 STEPS = 8
 

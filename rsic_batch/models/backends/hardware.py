@@ -5,23 +5,24 @@ from dataclasses import dataclass
 import torch
 
 from rsic_batch.choices import Precision
+from rsic_batch.models.backends import cpu
 
 
 @dataclass(frozen=True)
 class Hardware:
+    """A device, its number type, and the batch sizes that suit them."""
+
     device: torch.device
     dtype: torch.dtype
-    encoder_batch: int
-    decoder_batch: int
-    language_rows: int
-    cache_bytes: int
+    encoder_batch: int  # tiles
+    decoder_batch: int  # tiles
+    language_rows: int  # beams in one step of the language model
+    cache_bytes: int  # of the prefix cache
 
     @classmethod
     def detect(cls, precision: Precision = "auto", gpu: bool = True) -> "Hardware":
         if not (gpu and torch.cuda.is_available()):
-            # Emulated bfloat16 is several times slower than float32.
-            native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-            dtype = torch.bfloat16 if native and precision == "auto" else torch.float32
+            dtype = torch.bfloat16 if precision == "auto" and cpu.has_bfloat16() else torch.float32
             # A few tiles at a time keep the encoder's early maps in cache.
             return cls(torch.device("cpu"), dtype, 4, 672, 512, 416 << 20)
         native = torch.cuda.is_bf16_supported(including_emulation=False)

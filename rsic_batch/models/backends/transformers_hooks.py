@@ -1,8 +1,9 @@
-"""Cross-attention in which the beams of one prompt read one copy of its keys.
+"""The prefix cache's hooks into transformers, and all use of that library's internals.
 
-It plugs into transformers' attention interface, so it serves T5, BART and PEGASUS alike.
+They are a cache layer and an attention function, so they serve T5, BART and PEGASUS alike.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import inf
 from typing import Any
@@ -10,10 +11,54 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.cache_utils import Cache, DynamicCache, DynamicLayer, EncoderDecoderCache
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
-ATTENTION_NAME = "shared_prompts_sdpa"
+_ATTENTION_NAME = "shared_prompts_sdpa"
+
+KeysAndValues = tuple[Tensor, Tensor]  # each [N, heads, tokens, head size]
+# Given a layer's number and the newest token's keys and values, those of all tokens so far.
+Extend = Callable[[int, Tensor, Tensor], KeysAndValues]
+
+
+def use_shared_prompts(decoder: Any) -> None:
+    """Let the beams of one prompt read one copy of its keys, when given `prompt_groups`."""
+    AttentionInterface.register(_ATTENTION_NAME, _attend)
+    AttentionMaskInterface.register(_ATTENTION_NAME, sdpa_mask)
+    decoder.set_attn_implementation(_ATTENTION_NAME)
+
+
+def cross_attention_of(run: Callable[[Any], object]) -> list[KeysAndValues]:
+    """Each layer's projection of the prompts, which `run(cache)` leaves in its cache."""
+    cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
+    run(cache)
+    return [(layer.keys, layer.values) for layer in cache.cross_attention_cache.layers]
+
+
+def external_cache(
+    layers: int, length: int, extend: Extend, prompts: Sequence[KeysAndValues]
+) -> Any:
+    """A cache of `length` tokens stored elsewhere. A causal model has no `prompts`."""
+    cache = Cache(layers=[_ExternalLayer(layer, length, extend) for layer in range(layers)])
+    if not prompts:
+        return cache
+    stored = [DynamicLayer() for _ in prompts]
+    for layer, (keys, values) in zip(stored, prompts, strict=True):
+        layer.keys, layer.values, layer.is_initialized = keys, values, True
+    return EncoderDecoderCache(cache, Cache(layers=stored))
+
+
+class _ExternalLayer(DynamicLayer):
+    def __init__(self, layer: int, length: int, extend: Extend) -> None:
+        super().__init__()
+        self._layer, self._length, self._extend = layer, length, extend
+
+    def get_seq_length(self) -> int:
+        return self._length
+
+    def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> KeysAndValues:
+        return self._extend(self._layer, keys, values)
 
 
 @dataclass(frozen=True)
@@ -80,7 +125,3 @@ def _attend_once(
     if position_bias is not None:
         scores += position_bias.mT
     return (scores.softmax(2) * value).sum(2)[:, None]
-
-
-AttentionInterface.register(ATTENTION_NAME, _attend)
-AttentionMaskInterface.register(ATTENTION_NAME, sdpa_mask)

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, conv_transpose2d
 
+from rsic_batch.models.decoder.necks.base import Neck, as_regions, spread
 from rsic_batch.models.encoder import Maps
-from rsic_batch.models.necks.base import Neck, as_regions, spread
 
 
 class Grid(Neck):

@@ -1,4 +1,4 @@
-"""The workers of one training run. Without a process group, the team is this process alone."""
+"""The workers of one training run. Without a process group, that is this process alone."""
 
 import logging
 from collections.abc import Callable
@@ -13,7 +13,7 @@ T = TypeVar("T")
 progress = logging.getLogger("rsic_batch.training")
 
 
-def size() -> int:
+def world_size() -> int:
     return dist.get_world_size() if dist.is_initialized() else 1
 
 
@@ -21,24 +21,24 @@ def rank() -> int:
     return dist.get_rank() if dist.is_initialized() else 0
 
 
-def leads() -> bool:
+def is_main() -> bool:
     return rank() == 0
 
 
-def say(message: str) -> None:
-    if leads():
+def log(message: str) -> None:
+    if is_main():
         progress.info(message)
 
 
-def wait() -> None:
-    if size() > 1:
+def barrier() -> None:
+    if world_size() > 1:
         dist.barrier()
 
 
-def by_leader(work: Callable[[], T]) -> T:
+def on_main(work: Callable[[], T]) -> T:
     """Run `work` once, and give every worker its result."""
-    result: list[Any] = [work() if leads() else None]
-    if size() > 1:
+    result: list[Any] = [work() if is_main() else None]
+    if world_size() > 1:
         dist.broadcast_object_list(result)
     return result[0]
 
@@ -46,11 +46,11 @@ def by_leader(work: Callable[[], T]) -> T:
 def mean(value: Tensor) -> Tensor:
     """Over the workers, with no gradient."""
     total = value.detach().float().clone()
-    if size() > 1:
+    if world_size() > 1:
         dist.all_reduce(total)
-    return total / size()
+    return total / world_size()
 
 
 def gather(rows: Tensor) -> Tensor:
     """Every worker's rows; gradients flow back to each."""
-    return torch.cat(all_gather(rows)) if size() > 1 else rows
+    return torch.cat(all_gather(rows)) if world_size() > 1 else rows

@@ -8,10 +8,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from rsic_batch.inference.electorate import SEARCHED_PER_VOTER, Electorate
+from rsic_batch.inference.heads import Classes, Heads
 from rsic_batch.inference.info import Selection
-from rsic_batch.models.captioner import Captioner
-from rsic_batch.models.language.model import Prompt
+from rsic_batch.inference.retrieve import Retriever
+from rsic_batch.models.decoder.captioner import Captioner
+from rsic_batch.models.decoder.language_model import Prompt
 from rsic_batch.models.spec import PromptKind
 from rsic_batch.retrieval.gallery import Gallery
 from rsic_batch.retrieval.shards import ShardedIndex
@@ -19,9 +20,11 @@ from rsic_batch.training.images import Batch, Images
 from rsic_batch.training.linear import fit_probe
 from rsic_batch.training.workspace import Cache, Workspace
 
+_RETRIEVED_AT_ONCE = 1024
+
 
 @dataclass(frozen=True)
-class Material:
+class CaptionData:
     """Some images as the captioner meets them. Row `view * images + image` is one view."""
 
     images: Images
@@ -37,17 +40,6 @@ class Material:
         return torch.stack([self.images.view(image, view) for view, image in views])
 
 
-def nearest_others(
-    gallery: Gallery, embeddings: NDArray[np.floating], digests: Sequence[str], count: int
-) -> Iterator[tuple[NDArray[np.int64], NDArray[np.float32]]]:
-    """Each embedding's nearest gallery rows and similarities, less its own image and copies."""
-    copies = int(max(np.unique_counts(gallery.digests).counts))
-    similarities, ids = ShardedIndex.of(gallery.embeddings).search(embeddings, copies + count)
-    for rows, nearness, digest in zip(ids, similarities, digests, strict=True):
-        others = [rank for rank, row in enumerate(rows) if gallery.digests[row] != digest] or [0]
-        yield rows[others[:count]], nearness[others[:count]]
-
-
 def retrieve_prompts(
     gallery: Gallery,
     embeddings: NDArray[np.float32],
@@ -56,16 +48,14 @@ def retrieve_prompts(
     selection: Selection,
 ) -> list[list[str]]:
     """What the engine would prompt with, had the gallery never seen these images."""
-    electorate = Electorate(gallery, *fit_probe(gallery))
-    searched = SEARCHED_PER_VOTER * selection.neighbours
-    neighbours = nearest_others(gallery, embeddings, digests, searched)
-    classes, _ = electorate.classify(embeddings)
-    return [
-        electorate.ballot(embedding, name, *found, selection, digest).prompt(kind, selection)
-        for embedding, name, found, digest in zip(
-            embeddings, classes, neighbours, digests, strict=True
-        )
-    ]
+    classes = Heads(*fit_probe(gallery)).classify(embeddings)
+    retrieve = Retriever(gallery, ShardedIndex.of(gallery.embeddings), kind, selection)
+    prompts = []
+    for first in range(0, len(embeddings), _RETRIEVED_AT_ONCE):
+        rows = slice(first, first + _RETRIEVED_AT_ONCE)
+        own = Classes(classes.names[rows], classes.probabilities[rows])
+        prompts += [each.prompt for each in retrieve(embeddings[rows], own, digests[rows])]
+    return prompts
 
 
 class LanguageStates:

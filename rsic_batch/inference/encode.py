@@ -1,25 +1,43 @@
-"""The backbone in ONNX Runtime, which fuses layers that torch runs one by one on a CPU."""
+"""Stage 1: tiles to regions and embeddings.
+
+On a CPU the backbone runs in ONNX Runtime, which fuses layers that torch runs one by one.
+"""
 
 import io
 import warnings
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from platformdirs import user_cache_path
 from torch import Tensor, nn
 
+from rsic_batch.inference.stage import Stage, timed
+from rsic_batch.models.backends.fast_encoder import EncoderOutput, FastEncoder
+from rsic_batch.models.backends.hardware import Hardware
 from rsic_batch.models.encoder import Backbone, Encoder, Maps
-from rsic_batch.models.hardware import Hardware
-from rsic_batch.models.seeing import FastEncoder
 from rsic_batch.onnx import open_session
 from rsic_batch.storage import locate
 
 _TILES_AT_ONCE = 64
 # A smaller network waits on memory more than on arithmetic, so fusing gains more than bfloat16.
 _WEIGHTS_WORTH_BFLOAT16 = 8e6
+
+
+class Encode(Stage):
+    """`neck` is the decoder's, or None where nothing will be decoded."""
+
+    def __init__(self, encoder: FastEncoder, neck: Callable[[Maps], Tensor] | None) -> None:
+        self.encoder, self._neck = encoder, neck
+
+    @timed
+    def __call__(self, tiles: NDArray[np.uint8]) -> EncoderOutput:
+        """`tiles` is [N, size, size, 3]."""
+        return self.encoder(torch.as_tensor(np.require(tiles, None, "W")), self._neck)
 
 
 def fastest_encoder(encoder: Encoder, hardware: Hardware, checksum: str = "") -> FastEncoder:

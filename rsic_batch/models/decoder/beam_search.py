@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from rsic_batch.models.vocabulary import END, START, UNKNOWN
+from rsic_batch.models.decoder.vocabulary import END, START, UNKNOWN
 
 
 class Stepper(Protocol):

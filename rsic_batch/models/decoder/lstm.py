@@ -6,15 +6,17 @@ B images, K captions each, T tokens, L regions, H hidden width, D language-model
 import torch
 from torch import Tensor, nn
 
-from rsic_batch.models.attention import ATTENTIONS, Memory
-from rsic_batch.models.fusion import FUSIONS
-from rsic_batch.models.necks import build_neck
+from rsic_batch.models.decoder.attention import ATTENTIONS, Memory
+from rsic_batch.models.decoder.fusion import FUSIONS
+from rsic_batch.models.decoder.necks import build_neck
 from rsic_batch.models.spec import CaptionerSpec
 
 State = tuple[Tensor, Tensor]  # the LSTM's hidden and cell states, each [B, K, H]
 
 
-class Decoder(nn.Module):
+class LstmDecoder(nn.Module):
+    """`map_sizes` are the fine and coarse maps' channels; `words` is the vocabulary's size."""
+
     def __init__(
         self, spec: CaptionerSpec, map_sizes: tuple[int, int], words: int, language_size: int
     ) -> None:

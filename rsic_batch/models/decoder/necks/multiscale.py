@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
+from rsic_batch.models.decoder.necks.base import Neck, as_regions, enlarge
 from rsic_batch.models.encoder import Maps
-from rsic_batch.models.necks.base import Neck, as_regions, enlarge
 
 PAPER_SIZE = 512
 

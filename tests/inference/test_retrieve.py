@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from rsic_batch.inference.electorate import Electorate
+from rsic_batch.inference.heads import Classes
 from rsic_batch.inference.info import Selection
+from rsic_batch.inference.retrieve import Retriever
 from rsic_batch.retrieval.gallery import Gallery
+from rsic_batch.retrieval.shards import ShardedIndex
 from rsic_batch.training.linear import fit_probe
 
 
@@ -25,11 +29,20 @@ def gallery_of(*groups):
     )
 
 
-def candidates(gallery, degrees, name, searched=100, barred=None):
-    similarities = gallery.embeddings.astype(np.float32) @ at(degrees)
-    rows = np.argsort(-similarities, kind="stable")[:searched]
-    electorate = Electorate(gallery, *fit_probe(gallery))
-    return electorate.ballot(at(degrees), name, rows, similarities[rows], Selection(), barred).texts
+def retrieved(gallery, degrees, name, neighbours=50, barred=None):
+    index, selection = ShardedIndex.of(gallery.embeddings, 3), Selection(neighbours=neighbours)
+    retrieve = Retriever(gallery, index, "consensus", selection)
+    return retrieve(at(degrees)[None], Classes([name], np.ones(1)), barred and [barred])[0]
+
+
+def candidates(*arguments, **options):
+    return retrieved(*arguments, **options).candidates.texts
+
+
+def test_a_training_image_retrieves_neither_itself_nor_its_copies():
+    gallery = gallery_of((2, 0, "a", None), (1, 30, "a", None), (1, 90, "a", None))
+    gallery = replace(gallery, digests=["same", "same", "b", "c"])
+    assert retrieved(gallery, 0, None, 2, barred="same").candidates.rows.tolist() == [2, 3]
 
 
 def test_only_a_rare_class_wins_a_tile_that_leans_slightly_the_other_way():
@@ -39,21 +52,21 @@ def test_only_a_rare_class_wins_a_tile_that_leans_slightly_the_other_way():
 
 def test_a_class_captions_its_tiles_though_others_are_nearer():
     gallery = gallery_of((60, 0, "a", "field"), (60, 90, "a", "pier"))
-    assert candidates(gallery, 10, "pier", searched=5) == ["a pier"]
+    assert candidates(gallery, 10, "pier", neighbours=2) == ["a pier"]
 
 
 def test_a_training_image_is_not_fetched_for_its_own_prompt():
     gallery = gallery_of((9, 0, "a", "field"), (1, 80, "a", "pier"), (1, 90, "b", "pier"))
-    assert candidates(gallery, 10, "pier", searched=5, barred="a/9") == ["b pier"]
+    assert candidates(gallery, 10, "pier", neighbours=2, barred="a/9") == ["b pier"]
 
 
 @pytest.mark.parametrize(("degrees", "wanted"), [(10, "small field"), (-10, "large field")])
-def test_one_dataset_votes_and_a_small_one_has_a_head_start(degrees, wanted):
+def test_one_dataset_is_retrieved_and_a_small_one_has_a_bias(degrees, wanted):
     gallery = gallery_of((50, 0, "large", "field"), (5, 25, "small", "field"))
     assert candidates(gallery, degrees, "field") == [wanted]
 
 
 @pytest.mark.parametrize(("degrees", "wanted"), [(20, "added pier"), (10, "a field")])
-def test_a_users_examples_vote_alone_or_not_at_all(degrees, wanted):
+def test_a_users_examples_are_retrieved_alone_or_not_at_all(degrees, wanted):
     gallery = gallery_of((50, 0, "a", "field"), (2, 30, "added", "pier"))
     assert candidates(gallery, degrees, "field") == [wanted]

@@ -1,9 +1,9 @@
 """Necks turn a backbone's maps into the regions [B, L, C] that the decoder attends to."""
 
-from rsic_batch.models.necks.base import Neck
-from rsic_batch.models.necks.multiscale import Amsc, BuTd, Wmsc
-from rsic_batch.models.necks.pooling import Grid, Pyramid
-from rsic_batch.models.necks.recurrent import RecurrentPooling
+from rsic_batch.models.decoder.necks.base import Neck
+from rsic_batch.models.decoder.necks.multiscale import Amsc, BuTd, Wmsc
+from rsic_batch.models.decoder.necks.pooling import Grid, Pyramid
+from rsic_batch.models.decoder.necks.recurrent import RecurrentPooling
 from rsic_batch.models.spec import CaptionerSpec
 
 _NECKS = {"grid": Grid, "pyramid": Pyramid, "butd": BuTd, "wmsc": Wmsc, "amsc": Amsc}

@@ -6,15 +6,15 @@ from pathlib import Path
 from rsic_batch.choices import Augmentation
 from rsic_batch.datasets.example import Example
 from rsic_batch.inference.folder import open_model
-from rsic_batch.models.hardware import Hardware
+from rsic_batch.models.backends.hardware import Hardware
 from rsic_batch.training.images import Images
-from rsic_batch.training.job import Job
+from rsic_batch.training.job import TrainingJob
 from rsic_batch.training.loop import Trainer
 from rsic_batch.training.workspace import Workspace
 
 
-class Setting:
-    def __init__(self, job: Job, hardware: Hardware) -> None:
+class RunContext:
+    def __init__(self, job: TrainingJob, hardware: Hardware) -> None:
         self.job, self.recipe, self.hardware = job, job.recipe, hardware
         self.source = None if job.source is None else open_model(job.source)
         self.workspace = Workspace(job.scratch / job.fingerprint)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from rsic_batch.models.language.prompt_attention import ATTENTION_NAME
-from rsic_batch.models.vocabulary import MARKS
+from rsic_batch.models.backends.transformers_hooks import use_shared_prompts
+from rsic_batch.models.decoder.vocabulary import MARKS
 
 Prompt = tuple[int, ...]  # pieces; empty for a model that takes no prompt
 
@@ -27,7 +27,7 @@ class LanguageModel:
         self.size: int = config.hidden_size
         self.prompted: bool = config.is_encoder_decoder
         self.decoder = network.get_decoder() if self.prompted else network
-        self.decoder.set_attn_implementation(ATTENTION_NAME)
+        use_shared_prompts(self.decoder)
         start = config.decoder_start_token_id if self.prompted else config.bos_token_id
         # END is never read, and UNKNOWN has no piece of its own.
         self._pieces = torch.tensor([start] * MARKS + list(pieces))

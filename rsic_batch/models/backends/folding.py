@@ -21,6 +21,8 @@ def fold_batch_norms(backbone: Backbone) -> Backbone:
             pairs[names[module]] = outputs[0][0]
 
     watched = [module for module in names if isinstance(module, nn.Conv2d | nn.BatchNorm2d)]
+    if not any(isinstance(module, nn.BatchNorm2d) for module in watched):
+        return backbone
     hooks = [module.register_forward_hook(watch) for module in watched]
     backbone.eval()(torch.zeros(1, 64, 64, 3, device=backbone.mean.device))
     for hook in hooks:

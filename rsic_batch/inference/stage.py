@@ -1,0 +1,39 @@
+"""What the five stages have in common."""
+
+import time
+from collections.abc import Callable
+from functools import wraps
+from typing import Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Rows = NDArray[np.int64]
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+_Self = TypeVar("_Self", bound="Stage")
+
+
+class Stage:
+    """A function of earlier stages' results, which it never changes."""
+
+    seconds = 0.0
+    """Spent in this stage so far."""
+
+
+def timed(
+    call: Callable[Concatenate[_Self, _Arguments], _Result],
+) -> Callable[Concatenate[_Self, _Arguments], _Result]:
+    """Count a method's time in its stage's `seconds`."""
+
+    @wraps(call)
+    def counted(stage: _Self, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        started = time.perf_counter()
+        try:
+            return call(stage, *args, **kwargs)
+        finally:
+            stage.seconds += time.perf_counter() - started
+
+    return counted

@@ -1,0 +1,1 @@
+"""The LSTM, its attention and necks, the frozen language model, and beam search."""

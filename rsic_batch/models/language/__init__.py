@@ -1,1 +1,0 @@
-"""The frozen language model, and the cache that lets tiles share its work."""
