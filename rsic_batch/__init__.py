@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from rsic_batch.api.caption import caption as caption
     from rsic_batch.api.demo import demo as demo
     from rsic_batch.api.search import search as search
+    from rsic_batch.api.summarize import summarize as summarize
     from rsic_batch.api.train import train as train
     from rsic_batch.datasets.check import Report as Report
     from rsic_batch.datasets.check import check as check
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from rsic_batch.layer.search import Filters as Filters
     from rsic_batch.layer.search import Hits as Hits
     from rsic_batch.layer.search import SearchIndex as SearchIndex
+    from rsic_batch.layer.show import show as show
     from rsic_batch.layer.status import Status as Status
     from rsic_batch.layer.status import status as status
     from rsic_batch.training.gallery_add import add_to_gallery as add_to_gallery
@@ -35,6 +37,7 @@ else:
         "api.caption": ["caption"],
         "api.demo": ["demo"],
         "api.search": ["search"],
+        "api.summarize": ["summarize"],
         "api.train": ["train"],
         "datasets.check": ["Report", "check"],
         "errors": ["InputError", "RsicError"],
@@ -44,6 +47,7 @@ else:
         "layer.failures": ["Failure"],
         "layer.reader": ["Layer", "open_layer"],
         "layer.search": ["Filters", "Hits", "SearchIndex"],
+        "layer.show": ["show"],
         "layer.status": ["Status", "status"],
         "training.gallery_add": ["add_to_gallery"],
         "viewer.server": ["view"],

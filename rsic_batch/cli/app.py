@@ -15,6 +15,7 @@ from rsic_batch.cli.gallery import gallery
 from rsic_batch.cli.output import err
 from rsic_batch.cli.search import search
 from rsic_batch.cli.status import status
+from rsic_batch.cli.summarize import summarize
 from rsic_batch.cli.train import train
 from rsic_batch.cli.view import view
 from rsic_batch.errors import RsicError
@@ -25,7 +26,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, caption, status, search, export, view, train, evaluate, explain, check):
+_LAYER_COMMANDS = demo, caption, status, search, export, summarize, view
+for command in (*_LAYER_COMMANDS, train, evaluate, explain, check):
     app.command()(command)
 app.add_typer(gallery, name="gallery")
 
