@@ -1,6 +1,7 @@
 """Add a layer up, as a whole or by district."""
 
 import os
+import warnings
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -32,10 +33,12 @@ def summarize(
     There is a row for each feature of `by`, with its own columns, index and CRS, or one row for the
     whole layer. `by` is a vector file, a GeoDataFrame or shapes in degrees. Tiles are cut at the
     borders, so counts of them may be fractions. Ground that scenes share counts once, from the
-    newer. `output` is written as by `export`. Warns if the layer is unfinished or damaged.
+    newer. `output` is written as by `export`. Warns if the layer is unfinished or damaged, or if
+    scenes that share ground have no date.
     """
     frame, totals = summary_of(layer, by, output, overwrite)
-    totals.gaps.warn()
+    if totals.note:
+        warnings.warn(totals.note, stacklevel=2)
     return frame
 
 

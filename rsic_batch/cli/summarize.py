@@ -51,8 +51,8 @@ def summarize(
     if not any(values.any() for values in totals.hectares.values()):
         reason = "No tile lies in these polygons." if by else "The layer has no tiles."
         err.print(reason, style="yellow")
-    if totals.gaps.note:
-        err.print(totals.gaps.note, style="yellow", soft_wrap=True)
+    if totals.note:
+        err.print(totals.note, style="yellow", soft_wrap=True)
 
 
 def _whole_layer(totals: "Totals") -> list[Table]:

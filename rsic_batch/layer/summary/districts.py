@@ -1,79 +1,89 @@
-"""Cut tiles at the borders of districts, and measure the pieces on the ellipsoid.
+"""Find which tiles lie in which districts, and which of them a border may cross.
 
-Only a tile that a border crosses is cut. Any other is wholly in or out, as one corner of it is.
+Bounding boxes settle this, so that only the few tiles on a border need decoding and cutting.
 """
+
+import threading
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from pyproj import Geod
 
-from rsic_batch.layer.summary.overlaps import Rows, Shapes, valid
+from rsic_batch.layer.summary.shapes import Floats, Rows, Shapes
 
-_EARTH = Geod(ellps="WGS84")
-_HECTARE_M2 = 10_000
+_RUN_TILES = 16
+_RUNS_AT_ONCE = 20_000
+
+
+class Pairs(NamedTuple):
+    tiles: Rows
+    polygons: Rows
 
 
 class Districts:
-    """Valid shapes in degrees. They may overlap, and their points and lines hold no ground."""
+    """From valid shapes in degrees. They may overlap, and their points and lines hold no ground.
+
+    `polygons` are their single polygons, and `owners` has the district of each.
+    """
 
     def __init__(self, shapes: Shapes) -> None:
         pieces, owners = shapely.get_parts(shapes, return_index=True)
         pieces, inner = shapely.get_parts(pieces, return_index=True)  # Collections nest once.
         has_area = shapely.area(pieces) > 0
-        self._polygons, self._owners = pieces[has_area], owners[inner][has_area]
-        shapely.prepare(self._polygons)
-        self._tree = shapely.STRtree(self._polygons)
+        self.polygons, self.owners = pieces[has_area], owners[inner][has_area]
+        shapely.prepare(self.polygons)
+        self._prepared = threading.Lock()  # A prepared shape builds its index as it is used.
+        self._tree = shapely.STRtree(self.polygons)
 
-    def cut(self, shapes: Shapes) -> tuple[Rows, Rows, NDArray[np.float64]]:
-        """For each piece: its place in `shapes`, its district and its hectares."""
-        tiles, rows = _single_polygons(shapes)
-        if not len(tiles):
-            return rows, rows, np.empty(0)
-        near = self._tree.query(shapely.box(*shapely.total_bounds(tiles)))
-        polygons, tree = self._polygons[near], shapely.STRtree(tiles)
+        rings, ring_polygons = shapely.get_rings(self.polygons, return_index=True)
+        points, ring = shapely.get_coordinates(rings, return_index=True)
+        first = np.flatnonzero(ring[1:] == ring[:-1])
+        starts, ends = points[first], points[first + 1]
+        self._side_polygons = ring_polygons[ring[first]]
+        self._side_middles, self._side_halves = (starts + ends).T / 2, (ends - starts).T / 2
+        self._side_tree = shapely.STRtree(shapely.linestrings(np.stack([starts, ends], axis=1)))
 
-        sides, side_polygon = _sides(polygons)
-        side, tile = tree.query(sides, "intersects")
-        crossings = np.unique(side_polygon[side] * len(tiles) + tile)
-        crossing_polygon, crossed = np.divmod(crossings, len(tiles))
-        pieces = shapely.intersection(valid(tiles[crossed]), polygons[crossing_polygon])
+    def locate(self, bounds: Floats, parts: Rows) -> tuple[Pairs, Pairs]:
+        """The tiles wholly inside a polygon, and those whose box its border meets.
 
-        polygon, tile = tree.query(polygons)
-        counts = shapely.get_num_coordinates(tiles)
-        corners = shapely.get_coordinates(tiles)[counts.cumsum() - counts]
-        inside = ~np.isin(polygon * len(tiles) + tile, crossings)
-        inside[inside] = shapely.contains_xy(polygons[polygon[inside]], corners[tile[inside]])
-        polygon, tile = polygon[inside], tile[inside]
-
-        return (
-            rows[np.concatenate([tile, crossed])],
-            self._owners[near][np.concatenate([polygon, crossing_polygon])],
-            np.concatenate([hectares(tiles)[tile], hectares(pieces)]),
+        `bounds` is [tiles, 4] and `parts` has the number of each tile's part. Thread-safe.
+        """
+        count = len(bounds)
+        middles, halves = (
+            (bounds[:, :2] + bounds[:, 2:]).T / 2,
+            (bounds[:, 2:] - bounds[:, :2]).T / 2,
         )
+        # Consecutive tiles of a part are neighbours, so the trees are asked about runs of them.
+        starts = np.union1d(np.arange(0, count, _RUN_TILES), np.flatnonzero(np.diff(parts)) + 1)
+        low, high = np.fmin.reduceat(bounds[:, :2], starts), np.fmax.reduceat(bounds[:, 2:], starts)
+        runs, lengths = shapely.box(*low.T, *high.T), np.diff(starts, append=count)
+
+        def near(tree: shapely.STRtree) -> Iterator[tuple[Rows, Rows]]:
+            pairs = tree.query(runs)
+            for run, item in np.array_split(pairs, pairs.shape[1] // _RUNS_AT_ONCE + 1, axis=1):
+                pair, place = np.nonzero(np.arange(_RUN_TILES) < lengths[run, None])
+                yield starts[run[pair]] + place, item[pair]
+
+        # A pair is kept as one number, polygon * count + tile.
+        crossings = []
+        for tile, side in near(self._side_tree):
+            offsets = self._side_middles[:, side] - middles[:, tile]
+            meets = _side_meets_box(offsets, self._side_halves[:, side], halves[:, tile])
+            crossings.append(self._side_polygons[side[meets]] * count + tile[meets])
+        crossed = np.unique(np.concatenate(crossings))
+        centred = []
+        for tile, polygon in near(self._tree):
+            with self._prepared:
+                holds = shapely.contains_xy(self.polygons[polygon], *middles[:, tile])
+            centred.append(polygon[holds] * count + tile[holds])
+        inside = np.setdiff1d(np.concatenate(centred), crossed, assume_unique=True)
+        return Pairs(inside % count, inside // count), Pairs(crossed % count, crossed // count)
 
 
-def hectares(shapes: Shapes) -> NDArray[np.float64]:
-    """The area of small shapes in degrees, by the ellipsoid's scale at their middle latitude."""
-    latitudes = np.radians(shapely.bounds(shapes)[:, 1::2].mean(axis=1))
-    scale = _EARTH.b**2 * np.cos(latitudes) / (1 - _EARTH.es * np.sin(latitudes) ** 2) ** 2
-    return np.nan_to_num(shapely.area(shapes) * np.radians(1) ** 2 * scale / _HECTARE_M2)
-
-
-def _single_polygons(shapes: Shapes) -> tuple[Shapes, Rows]:
-    """With the place of each in `shapes`. `get_parts` alone would copy every one."""
-    several = shapely.get_type_id(shapes) != shapely.GeometryType.POLYGON
-    pieces, owners = shapely.get_parts(shapes[several], return_index=True)
-    rows = np.concatenate([np.flatnonzero(~several), np.flatnonzero(several)[owners]])
-    polygons = np.concatenate([shapes[~several], pieces])
-    kept = ~shapely.is_empty(polygons)
-    return polygons[kept], rows[kept]
-
-
-def _sides(polygons: Shapes) -> tuple[Shapes, Rows]:
-    """Each straight side as a line, with the place of its polygon."""
-    rings, owners = shapely.get_rings(polygons, return_index=True)
-    points, ring = shapely.get_coordinates(rings, return_index=True)
-    joined = ring[1:] == ring[:-1]
-    ends = np.stack([points[:-1], points[1:]], axis=1)[joined]
-    return shapely.linestrings(ends), owners[ring[1:][joined]]
+def _side_meets_box(offsets: Floats, side_halves: Floats, box_halves: Floats) -> NDArray[np.bool_]:
+    """By separating axes. Each argument is [2, pairs]; `offsets` run between their middles."""
+    (x, y), (dx, dy), (width, height) = offsets, side_halves, box_halves
+    along = (abs(x) <= width + abs(dx)) & (abs(y) <= height + abs(dy))
+    return np.asarray(along & (abs(x * dy - y * dx) <= width * abs(dy) + height * abs(dx)))

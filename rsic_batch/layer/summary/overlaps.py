@@ -10,41 +10,42 @@ import pyarrow as pa
 import shapely
 from numpy.typing import NDArray
 
-from rsic_batch.layer.schema import BBOX_FIELDS
+from rsic_batch.layer.summary.shapes import Floats, Rows, Shapes, hectares, valid
 
-COLUMNS = ["acquired", "confidence", "col_off", "row_off", "width", "height", "geometry", "bbox"]
-
-Shapes = NDArray[np.object_]
-Rows = NDArray[np.int64]
+COLUMNS = ["acquired", "confidence", "col_off", "row_off", "width", "height", "geometry"]
 
 
 class Overlaps:
     """The newer scene wins, then the scene added later, then the more confident tile.
 
     `tiles` has `COLUMNS`, in parts of `part_sizes` rows, from the scenes numbered `part_scenes`.
+    `bounds` is [tiles, 4]: west, south, east and north.
     """
 
     def __init__(
-        self, tiles: pa.Table, part_sizes: Sequence[int], part_scenes: Sequence[int]
+        self, tiles: pa.Table, bounds: Floats, part_sizes: Sequence[int], part_scenes: Sequence[int]
     ) -> None:
         scenes = np.repeat(np.array(part_scenes, np.int64), part_sizes)
         starts = np.column_stack([tiles["col_off"], tiles["row_off"]]).astype(np.int64)
         stops = starts + np.column_stack([tiles["width"], tiles["height"]])
-        self._rows = np.flatnonzero(
-            _overlap_in_scene(scenes, starts, stops)
-            | _near_another_scene(tiles, part_sizes, np.array(part_scenes))
-        )
+        suspect = _overlap_in_scene(scenes, starts, stops)
+        suspect |= _near_another_scene(bounds, part_sizes, np.array(part_scenes))
+        self._rows = np.flatnonzero(suspect)
         self._scenes, self._starts, self._stops = (a[self._rows] for a in (scenes, starts, stops))
-        suspects = tiles.select(["acquired", "confidence", "geometry"]).take(self._rows)
+        suspects = tiles.select(["acquired", "confidence", "geometry"]).filter(suspect)
         acquired = suspects["acquired"].cast(pa.int64()).fill_null(np.iinfo(np.int64).min)
         order = np.lexsort((suspects["confidence"].to_numpy(), self._scenes, acquired.to_numpy()))
         self._ranks = np.argsort(order)
+        self._undated = suspects["acquired"].is_null().to_numpy()
         self._shapes = valid(shapely.from_wkb(suspects["geometry"]))
         self._tree = shapely.STRtree(self._shapes)
 
-    def trim(self, footprints: Shapes, first_row: int) -> Shapes:
-        """What is left of the footprints of consecutive rows. Some may be empty."""
-        low, high = np.searchsorted(self._rows, [first_row, first_row + len(footprints)])
+    def trim(self, batch: slice) -> tuple[Rows, Shapes, float]:
+        """The places in `batch` of tiles that may overlap, and what is left of them, if anything.
+
+        Also gives the hectares that they lost to another scene for want of a date.
+        """
+        low, high = np.searchsorted(self._rows, [batch.start, batch.stop])
         losers, winners = self._tree.query(self._shapes[low:high])
         losers += low
         outranked = self._ranks[winners] > self._ranks[losers]
@@ -55,23 +56,20 @@ class Overlaps:
         losers, winners = losers[~apart] - low, winners[~apart]
 
         left = self._shapes[low:high].copy()
+        undated = 0.0
         while len(losers):  # Each round takes one winner from every tile that has ground left.
             now = np.unique(losers, return_index=True)[1]
-            left[losers[now]] = shapely.difference(left[losers[now]], self._shapes[winners[now]])
+            loser, winner = losers[now], winners[now]
+            before = left[loser]
+            left[loser] = shapely.difference(before, self._shapes[winner])
+            guessed = self._undated[loser + low] & (
+                self._scenes[loser + low] != self._scenes[winner]
+            )
+            undated += hectares(before[guessed]).sum() - hectares(left[loser[guessed]]).sum()
             later = ~shapely.is_empty(left)[losers]
             later[now] = False
             losers, winners = losers[later], winners[later]
-        trimmed = footprints.copy()
-        trimmed[self._rows[low:high] - first_row] = left
-        return trimmed
-
-
-def valid(polygons: Shapes) -> Shapes:
-    """Control points can twist a footprint, and GEOS refuses to cut a twisted one."""
-    twisted = ~shapely.is_valid(polygons)
-    mended = polygons.copy()
-    mended[twisted] = shapely.make_valid(mended[twisted], method="structure", keep_collapsed=False)
-    return mended
+        return self._rows[low:high] - batch.start, left, undated
 
 
 def _overlap_in_scene(scenes: Rows, starts: Rows, stops: Rows) -> NDArray[np.bool_]:
@@ -91,17 +89,15 @@ def _overlap_in_scene(scenes: Rows, starts: Rows, stops: Rows) -> NDArray[np.boo
 
 
 def _near_another_scene(
-    tiles: pa.Table, part_sizes: Sequence[int], part_scenes: Rows
+    bounds: Floats, part_sizes: Sequence[int], part_scenes: Rows
 ) -> NDArray[np.bool_]:
     """Tiles whose bounds reach into those of another scene's part."""
-    boxes = tiles["bbox"].combine_chunks()
-    corners = np.column_stack([boxes.field(name) for name in BBOX_FIELDS])
-    low, high = corners[:, :2], corners[:, 2:]
+    low, high = bounds[:, :2], bounds[:, 2:]
     edges = np.cumsum([0, *part_sizes])
     part_low, part_high = np.fmin.reduceat(low, edges[:-1]), np.fmax.reduceat(high, edges[:-1])
     outlines = shapely.box(*part_low.T, *part_high.T)
     pairs = shapely.STRtree(outlines).query(outlines)
-    near = np.zeros(len(tiles), bool)
+    near = np.zeros(len(bounds), bool)
     for part, other in pairs.T[part_scenes[pairs[0]] != part_scenes[pairs[1]]]:
         rows = slice(edges[part], edges[part + 1])
         near[rows] |= ((low[rows] < part_high[other]) & (high[rows] > part_low[other])).all(axis=1)
