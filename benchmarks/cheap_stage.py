@@ -29,13 +29,14 @@ class CheapEngine:
         self._gallery = model.gallery()
         self._index = index or ShardedIndex.of(self._gallery.embeddings)
 
-    def __call__(self, tiles: NDArray[np.uint8]) -> Captions:
+    def __call__(self, tiles: NDArray[np.uint8], width_m: object = None) -> Captions:
         embeddings = _unit(tiles[:, :2, :2].reshape(len(tiles), -1) - 127.5)
         similarities, ids = self._index.search(embeddings, 1)
         return Captions(
             caption=[f"colour {r} {g} {b}" for r, g, b in tiles[:, 0, 0].tolist()],
             confidence=np.full(len(tiles), 0.5, np.float32),
             scene_class=[None] * len(tiles),
+            tags=[None] * len(tiles),
             neighbour_id=[self._gallery.ids[i] for i in ids[:, 0]],
             neighbour_caption=[self._gallery.captions[i][0] for i in ids[:, 0]],
             similarity=similarities[:, 0],

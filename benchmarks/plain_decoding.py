@@ -1,17 +1,23 @@
-"""The baselines' decoding. It shares the search and its stopping rule with the product.
-
-Like `rsic_batch.models`, it needs only torch, timm and transformers.
-"""
+"""The baselines' networks. They share the stages, the search and its rules with the product."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 from transformers.cache_utils import DynamicCache, EncoderDecoderCache
 
+from rsic_batch.inference.encode import Encode
+from rsic_batch.inference.engine import CaptionEngine
+from rsic_batch.inference.folder import ModelFolder
+from rsic_batch.inference.generate import Generator
+from rsic_batch.inference.networks import load_captioner, load_encoder
+from rsic_batch.models.backends.fast_encoder import FastEncoder
+from rsic_batch.models.backends.hardware import Hardware
 from rsic_batch.models.decoder.captioner import Captioner, Prefilled
 from rsic_batch.models.decoder.language_model import Prompt
 from rsic_batch.models.decoder.vocabulary import START
+from rsic_batch.models.encoder import Encoder
 
 
 class PlainCaptioner(Captioner):
@@ -105,3 +111,33 @@ class Uncached:
     def keep(self, rows: Tensor) -> None:
         self.tiles, self._prefixes = self.tiles[rows], self._prefixes[rows]
         self._state = self._state[0][rows], self._state[1][rows]
+
+
+KINDS: dict[str, tuple[int, type[Stock | Uncached]]] = {
+    "stock": (32, Stock),
+    "per-tile": (1, Uncached),
+}
+
+
+class PlainEncoder(FastEncoder):
+    """Eager torch on contiguous planes, with nothing folded."""
+
+    def __init__(self, encoder: Encoder, hardware: Hardware) -> None:
+        self.encoder, self.hardware = encoder.to(hardware.device), hardware
+        self.backbone = encoder.backbone
+
+
+class PlainEngine(CaptionEngine):
+    """The product's five stages, with plain networks in the first and the fourth."""
+
+    def __init__(self, model: ModelFolder, kind: str) -> None:
+        self.info, (self.batch_size, self._stepper) = model.info, KINDS[kind]
+        super().__init__(model, "fusion", "float32")
+
+    def _load_networks(self, model: ModelFolder) -> tuple[Encode, Generator]:
+        encoder = load_encoder(model)
+        captioner = PlainCaptioner(load_captioner(model, encoder, self.hardware), self._stepper)
+        plain = PlainEncoder(encoder, replace(self.hardware, encoder_batch=self.batch_size))
+        generate = Generator(captioner, model.info)
+        generate.skips_decided = False
+        return Encode(plain, captioner.decoder.neck), generate

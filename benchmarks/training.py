@@ -57,7 +57,7 @@ def seconds_to_train(job: TrainingJob, cached: bool) -> float:
     maps = recipe.cached_maps if cached else ()
     features = encode_training_images(run, "features", encoder, recipe.views, maps, new_heads=False)
     plain = embeddings_of(encoder, features)[: len(job.train)]
-    gallery = gallery_of(job.train, job.digests, plain, "dataset")
+    gallery = gallery_of(job.train, job.digests, plain, "dataset", None)
     task = CaptionerTask if cached else uncached(encoder.backbone)
     with mock.patch.object(captioner_steps, "CaptionerTask", task):
         seen = captioner_steps.EncodedImages(encoder, features, gallery)

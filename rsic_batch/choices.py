@@ -4,4 +4,5 @@ from typing import Literal
 
 Decoder = Literal["fusion", "beam", "retrieval"]
 Precision = Literal["auto", "float32"]
-Augmentation = Literal["none", "turns", "paper", "scenes"]
+Augmentation = Literal["none", "turns", "paper", "scenes", "ground"]
+OutlierKind = Literal["cloud", "noise", "false_colour", "radar", "elevation"]

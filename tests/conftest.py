@@ -63,6 +63,22 @@ def tiny_model(tmp_path_factory, tiny_dataset, tiny_recipe):
 
 
 @pytest.fixture(scope="session")
+def tagged_dataset(tmp_path_factory):
+    from tests.tiny import write_tagged_dataset
+
+    return write_tagged_dataset(tmp_path_factory.mktemp("data") / "pairs")
+
+
+@pytest.fixture(scope="session")
+def tagged_model(tmp_path_factory, tagged_dataset, tiny_language_models):
+    from tests.tiny import recipe, train_here
+
+    settings = recipe(tiny_language_models["t5"], epochs=14)
+    settings["captioner"]["schedule"]["epochs"] = 8
+    return train_here(tagged_dataset, tmp_path_factory.mktemp("model") / "tagged", settings)
+
+
+@pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     """The folder that `rsic demo` makes. It needs the starter's language model."""
     import rsic_batch

@@ -14,6 +14,7 @@ GROUNDS = {
     "road": ((110, 110, 115), ["a wide grey road", "a grey road with no cars"]),
 }
 WORDS = sorted({w for _, texts in GROUNDS.values() for text in texts for w in text.split()})
+TOKENS = [*WORDS, "and", "beside", "pale", ",", ":"]
 
 
 def sentences(captions):
@@ -45,12 +46,47 @@ def write_dataset(folder, grounds=GROUNDS, splits=("train",) * 8 + ("val", "val"
     return folder
 
 
+NAMES = {
+    "forest": "green forest",
+    "water": "blue water",
+    "sand": "yellow sand",
+    "road": "grey road",
+}
+NEVER_TOGETHER = ("sand", "road")
+
+
+def paint_pair(main, other, rng):
+    """Two thirds `main`, at the left."""
+    tile = paint(GROUNDS[main][0], rng)
+    tile[:, 2 * SIZE // 3 :] = paint(GROUNDS[other][0], rng)[:, 2 * SIZE // 3 :]
+    return tile
+
+
+def write_tagged_dataset(folder):
+    """One or two grounds a tile. Water is a "lake" in tiles 1 km across."""
+    folder.mkdir(parents=True)
+    rng, rows = np.random.default_rng(0), ["image,caption,tags,width_m,source,split"]
+    for main, other in product(GROUNDS, GROUNDS):
+        tags = list(dict.fromkeys([main, other]))
+        splits = ["train"] * 6 + ["val"] * 4 + ["test"]
+        for index, split in enumerate([] if set(tags) == set(NEVER_TOGETHER) else splits):
+            file, coarse = f"{main}_{other}_{index}.png", tags == ["water"] and index % 2
+            Image.fromarray(paint_pair(main, other, rng)).save(folder / file)
+            caption = "a lake" if coarse else " beside ".join(NAMES[tag] for tag in tags)
+            rows.append(
+                f"{file},{caption},{';'.join(tags)},{1000 if coarse else 32},{main},{split}"
+            )
+    (folder / "labels.csv").write_text("\n".join(rows))
+    (folder / "words.tsv").write_text("tag\twords\talso_true_of\nwater\twater|lakes?\t\n")
+    return folder
+
+
 def write_language_models(folder):
     import torch
     import transformers as hf
     from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-    ids = {word: index for index, word in enumerate(["<pad>", "</s>", "<unk>", ".", *WORDS])}
+    ids = {word: index for index, word in enumerate(["<pad>", "</s>", "<unk>", ".", *TOKENS])}
     backend = Tokenizer(models.WordLevel(ids, "<unk>"))
     backend.pre_tokenizer = pre_tokenizers.Whitespace()
     backend.post_processor = processors.TemplateProcessing("$A </s>", special_tokens=[("</s>", 1)])

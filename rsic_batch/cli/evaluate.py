@@ -65,6 +65,7 @@ def evaluate(
 def _show(result: "Evaluation") -> None:
     from rich import box
     from rich.table import Table
+    from rich.text import Text
 
     out.print(f"{result.model} on {result.images:,} {result.split} images of {result.dataset}")
     if result.seen_left_out:
@@ -77,6 +78,14 @@ def _show(result: "Evaluation") -> None:
         table.add_row(metric, *(f"{each.value:.3f}" for each in row))
         table.add_row("", *map(_interval, row), style="dim")
     out.print(table)
+    if result.truth:
+        headings = "Images", "true", "covers", "Tag\nprecision", "Tag\nrecall", "Calibration\nerror"
+        table = Table(result.decoder, *headings, "Unfamiliar", box=box.SIMPLE_HEAD, pad_edge=False)
+        for group, truth in result.truth.items():
+            images, *figures = asdict(truth).values()
+            cells = ("" if value is None else f"{value:.3f}" for value in figures)
+            table.add_row(Text(group.removeprefix("source ")), f"{images:,}", *cells)
+        out.print(table)
     shares = {
         "Scene accuracy": result.scene_accuracy,
         "Retrieval precision": result.retrieval_precision,

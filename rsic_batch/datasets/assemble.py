@@ -75,7 +75,8 @@ def _example(name: str, image: str, rows: list[Row], problems: list[Problem]) ->
 
     splits = {split: row for row in rows if (split := parse_split(row.split))}
     classes = {row.scene_class: row for row in rows if row.scene_class}
-    for kind, named in (("split", splits), ("class", classes)):
+    tags = {";".join(row.labels.tags): row for row in rows if row.labels.tags}
+    for kind, named in (("split", splits), ("class", classes), ("tags", tags)):
         if len(named) > 1:
             (one, first), (other, second), *_ = named.items()
             message = (
@@ -86,4 +87,7 @@ def _example(name: str, image: str, rows: list[Row], problems: list[Problem]) ->
     if not captions:
         return None
     scene_class, split = next(iter(classes), None), next(iter(splits), SPLITS[0])
-    return Example(name, tuple(captions), scene_class, split, image, rows[0].origin, rows[0].cut)
+    first, labels = rows[0], next(iter(tags.values()), rows[0]).labels
+    return Example(
+        name, tuple(captions), scene_class, split, image, first.origin, first.cut, labels
+    )

@@ -5,17 +5,19 @@ import math
 from collections.abc import Callable
 
 import torch
+from matplotlib import colormaps
 from numpy.random import Generator
 from PIL import Image
 from torch import Tensor
+from torch.nn.functional import affine_grid, grid_sample
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as tv
 
-from rsic_batch.choices import Augmentation
+from rsic_batch.choices import Augmentation, OutlierKind
 
 # Images here are float [3, H, W], from 0 to 1.
 Change = Callable[[Tensor, Generator], Tensor]
-_LEFT_CLEAN = 0.25
+_LEFT_CLEAN = {"scenes": 0.25, "ground": 0.1}
 
 
 def augment(
@@ -49,11 +51,24 @@ def augment(
             (0.3, _compress),
             (0.12, _cut_edge),
         ],
+        # Nothing is added or cropped much, so that a tile's tags stay true.
+        "ground": [
+            (0.7, _turn_and_zoom),
+            (0.25, borrow_colours),
+            (0.8, _expose),
+            (0.8, _tint),
+            (0.3, _haze),
+            (0.5, _change_resolution),
+            (0.2, _add_grain),
+            (0.25, _compress),
+            (0.06, _cut_corner),
+            (0.04, _shrink_into_black),
+        ],
     }
     image = _to_float(tile.flip(0) if rng.random() < 0.5 else tile).rot90(
         int(rng.integers(4)), (1, 2)
     )
-    if kind == "scenes" and rng.random() < _LEFT_CLEAN:
+    if kind in _LEFT_CLEAN and rng.random() < _LEFT_CLEAN[kind]:
         return _to_tile(image)
     for chance, change in chances[kind]:
         if rng.random() < chance:
@@ -61,13 +76,67 @@ def augment(
     return _to_tile(image)
 
 
-def not_ground(tile: Tensor, rng: Generator) -> Tensor:
-    """Cloud over this tile, or sensor noise in its place."""
-    image = _to_float(tile)
-    if rng.random() < 0.3:
-        grain = _clouds(image, rng, roughness=2) if rng.random() < 0.3 else _noise(image, rng) / 4
-        colours = grain[: rng.choice([1, 3])].expand_as(image)
-        return _to_tile(rng.uniform(0.3, 0.7) + rng.uniform(0.4, 1.3) * (colours - colours.mean()))
+def not_ground(tile: Tensor, kind: OutlierKind, rng: Generator) -> Tensor:
+    """Something drawn from this tile that is no natural-colour picture of it."""
+    image = _OUTLIERS[kind](_to_float(tile), rng).clamp(0, 1)
+    image = _compress(image, rng) if rng.random() < 0.4 else image
+    return _to_tile(_cut_edge(image, rng) if rng.random() < 0.12 else image)
+
+
+def _sensor_noise(image: Tensor, rng: Generator) -> Tensor:
+    grain = _clouds(image, rng, roughness=2) if rng.random() < 0.3 else _noise(image, rng) / 4
+    colours = grain[: rng.choice([1, 3])].expand_as(image)
+    return rng.uniform(0.3, 0.7) + rng.uniform(0.4, 1.3) * (colours - colours.mean())
+
+
+def _false_colour(image: Tensor, rng: Generator) -> Tensor:
+    """With a made-up infrared band, in which the greenest part of the image is bright."""
+    (red, green, _), plants = image, _greenness(image)
+    plants = ((plants - plants.quantile(rng.uniform(0, 0.6))) / (plants.std() + 0.005)).clamp(0, 1)
+    near = green * rng.uniform(0.7, 1) + plants * rng.uniform(0.2, 0.5)
+    short = red * rng.uniform(1.1, 1.5) * (1 - 0.4 * plants)
+    usual = near, red, green
+    orders = [
+        usual,
+        usual,
+        usual,
+        (short, near, short * 0.9),
+        (near, short, red),
+        (red, green, near),
+    ]
+    composite = torch.stack(orders[rng.integers(len(orders))])
+    return _stretched(composite) if rng.random() < 0.5 else _expose(composite.clamp(0, 1), rng)
+
+
+def _radar(image: Tensor, rng: Generator) -> Tensor:
+    """Speckle in one polarisation, or in two with their ratio as blue."""
+    looks, side = rng.uniform(1, 8), int(image.shape[1] * rng.uniform(0.4, 1))
+    speckle = torch.from_numpy(rng.gamma(looks, 1 / looks, (2, side, side))).float()
+    echo = (tv.resize(speckle, list(image.shape[1:])) * (image[:2] + 0.02) ** 2) ** rng.uniform(
+        0.2, 0.6
+    )
+    bands = [echo[0]] * 3 if rng.random() < 0.3 else [*echo, echo[0] / (echo[1] + 0.01)]
+    return _stretched(torch.stack(bands))
+
+
+def _elevation(image: Tensor, rng: Generator) -> Tensor:
+    """Drawn terrain, or the tile's brightness, under a GIS's colour ramp or hill shading."""
+    height = _clouds(image, rng, rng.uniform(0.35, 0.6))[0] if rng.random() < 0.6 else image.mean(0)
+    height = _stretched(height[None])[0]
+    ramp = rng.choice(["gray", "terrain", "viridis", "turbo", "RdYlGn", "Spectral", "magma"])
+    coloured = torch.from_numpy(colormaps[ramp](height.numpy())[..., :3]).float().permute(2, 0, 1)
+    shade = _stretched(torch.gradient(height)[0][None])
+    return coloured * (0.4 + 0.8 * shade) if rng.random() < 0.4 else coloured
+
+
+def _stretched(bands: Tensor) -> Tensor:
+    low, high = (
+        bands[:, ::4, ::4].flatten(1).quantile(torch.tensor([0.02, 0.98]), 1)[..., None, None]
+    )
+    return ((bands - low) / (high - low + 1e-6)).clamp(0, 1)
+
+
+def _cloud(image: Tensor, rng: Generator) -> Tensor:
     shade, cover, _ = _clouds(image, rng, roughness=rng.uniform(0.35, 0.7))
     brightness = rng.uniform(0.65, 1.05) + rng.uniform(0.05, 0.6) * (shade - 0.5)
     cloud = brightness * torch.tensor(rng.uniform(0.9, 1, (3, 1, 1)), dtype=image.dtype)
@@ -78,10 +147,33 @@ def not_ground(tile: Tensor, rng: Generator) -> Tensor:
         sea = torch.tensor(rng.uniform(0, (0.15, 0.3, 0.35)), dtype=image.dtype)[:, None, None]
         cover = ((cover - rng.uniform(0, 0.5)) * rng.uniform(1, 4)).clamp(0, 1)
         image = sea + rng.uniform(0.15, 0.9) * cover * cloud
-    image = _add_grain(image, rng) if rng.random() < 0.3 else image
-    image = image.clamp(0, 1)
-    image = _compress(image, rng) if rng.random() < 0.5 else image
-    return _to_tile(_cut_edge(image, rng) if rng.random() < 0.12 else image)
+    return _add_grain(image, rng) if rng.random() < 0.3 else image
+
+
+_OUTLIERS: dict[OutlierKind, Change] = {
+    "cloud": _cloud,
+    "noise": _sensor_noise,
+    "false_colour": _false_colour,
+    "radar": _radar,
+    "elevation": _elevation,
+}
+
+
+def other_season(tile: Tensor, rng: Generator) -> Tensor:
+    """The same ground with its vegetation dry, brown or greener, or now and then in grey."""
+    image = _to_float(tile)
+    grey, draw = image.mean(0, keepdim=True), rng.random()
+    if draw < 0.15:
+        return _to_tile(grey.expand_as(image))
+    red = rng.uniform(0.75, 0.95) if draw < 0.35 else rng.uniform(1, 1.3)
+    colour = torch.tensor([red, 1, rng.uniform(0.65, 1)], dtype=image.dtype)[:, None, None]
+    changed = grey * colour / colour.mean() * rng.uniform(0.9, 1.35)
+    return _to_tile(image.lerp(changed, (12 * _greenness(image)).clamp(0, 1) * rng.uniform(0.6, 1)))
+
+
+def _greenness(image: Tensor) -> Tensor:
+    red, green, blue = image
+    return torch.minimum(2 * green - red - blue, 2 * (green - red) + 0.05) / (image.sum(0) + 0.1)
 
 
 def _to_float(tile: Tensor) -> Tensor:
@@ -130,6 +222,17 @@ def _zoom(image: Tensor, rng: Generator) -> Tensor:
     return tv.resized_crop(image, top, left, side, side, [size, size])
 
 
+def _turn_and_zoom(image: Tensor, rng: Generator) -> Tensor:
+    """See from 0.75 to 1.6 times as far, at any angle; beyond its edge the image is mirrored."""
+    reach = 0.75 * (1.6 / 0.75) ** rng.random()
+    angle = rng.uniform(0, math.pi / 2) if reach > 0.95 and rng.random() < 0.6 else 0
+    cos, sin = reach * math.cos(angle), reach * math.sin(angle)
+    x, y = abs(1 - reach) * rng.uniform(-1, 1, 2)
+    matrix = torch.tensor([[[cos, -sin, x], [sin, cos, y]]], dtype=image.dtype)
+    grid = affine_grid(matrix, [1, *image.shape], align_corners=False)
+    return grid_sample(image[None], grid, padding_mode="reflection", align_corners=False)[0]
+
+
 def _change_resolution(image: Tensor, rng: Generator) -> Tensor:
     if rng.random() < 0.45:
         return tv.adjust_sharpness(image, rng.uniform(1.5, 4))
@@ -151,6 +254,18 @@ def _compress(image: Tensor, rng: Generator) -> Tensor:
 def _cut_edge(image: Tensor, rng: Generator) -> Tensor:
     """Black beyond a straight line, as at the edge of a scene."""
     return image * _one_side(image, rng, least=-0.3)
+
+
+def _cut_corner(image: Tensor, rng: Generator) -> Tensor:
+    return image * _one_side(image, rng, least=0.2)
+
+
+def _shrink_into_black(image: Tensor, rng: Generator) -> Tensor:
+    """A tile that is mostly missing data, with all of the image in one corner."""
+    size = image.shape[1]
+    side = round(size * rng.uniform(0.45, 0.8))
+    small = tv.pad(tv.resize(image, [side, side]), [0, 0, size - side, size - side])
+    return small.rot90(int(rng.integers(4)), (1, 2))
 
 
 def _one_side(image: Tensor, rng: Generator, least: float) -> Tensor:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,18 @@ class Cut:
     crs: str | None = None
 
 
+class Labels(NamedTuple):
+    """What a dataset may say of an image besides its captions and class."""
+
+    tags: tuple[str, ...] = ()  # what is clearly there, most prominent first
+    maybe: tuple[str, ...] = ()  # what is arguably there
+    width_m: float | None = None  # the ground across the image
+    source: str = ""  # scores are also given by source
+
+
+NO_LABELS = Labels()
+
+
 @dataclass(frozen=True, slots=True)
 class Example:
     """A captioned image. It holds no pixels, so a list of them is small and travels cheaply."""
@@ -43,10 +55,14 @@ class Example:
     image: str  # absolute path or URL
     origin: str = ""  # the file and row that list it, for messages
     cut: Cut | None = None
+    labels: Labels = NO_LABELS
 
     @property
     def dataset(self) -> str:
         return dataset_of(self.id)
+
+    def is_coarse(self, coarse_width_m: float | None) -> bool:
+        return bool(coarse_width_m and (self.labels.width_m or 0) >= coarse_width_m)
 
 
 def dataset_of(example_id: str) -> str:

@@ -11,6 +11,8 @@ from rsic_batch.errors import InputError
 from rsic_batch.storage import Location, is_url, locate
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".gpkg", ".geojson")
+WORDS = "words.tsv"
+_LABELS = "labels.csv"  # Beside other tables, this one is the listing.
 
 
 def read_text(file: Location) -> str:
@@ -27,7 +29,8 @@ def find_listings(folder: Location) -> list[Location]:
     coco = folder / "annotations"
     files = [folder / name for name in _file_names(folder) if not name.startswith((".", "~"))]
     files += [coco / name for name in _file_names(coco) if name.startswith("captions")]
-    listings = [file for file in files if file.suffix in SUFFIXES]
+    listings = [file for file in files if file.suffix in SUFFIXES and file.name != WORDS]
+    listings = [file for file in listings if file.name.lower() == _LABELS] or listings
     if not listings:
         raise InputError(
             f"{folder} holds no list of captions ({', '.join(SUFFIXES)}). "

@@ -10,8 +10,9 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
+from rsic_batch.datasets.example import Labels
 from rsic_batch.datasets.files import read_text
-from rsic_batch.datasets.rows import Row, text_of
+from rsic_batch.datasets.rows import Row, tags_of, text_of
 from rsic_batch.errors import InputError
 from rsic_batch.storage import Location
 
@@ -30,10 +31,14 @@ _HEADERS = {
     "caption": ("caption", "captions", "text", "description", "sentence", "sentences"),
     "class": ("class", "sceneclass", "category", "label"),
     "split": ("split", "set", "subset"),
+    "tags": ("tags",),
+    "maybe": ("maybe",),
+    "width_m": ("widthm",),
+    "source": ("source",),
 }
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
-_NEEDS = 'It needs the columns "image" and "caption", and may have "class" and "split".'
+_NEEDS = 'It needs the columns "image" and "caption", and may have "class", "tags" and "split".'
 
 Columns = dict[str, list[int]]
 
@@ -109,15 +114,29 @@ def _columns(header: Iterable[str]) -> Columns:
 
 def _row(origin: str, cells: Sequence[Any], columns: Columns) -> Iterator[Row]:
     """Nothing for an empty row."""
-    image, scene_class, split = (
+    image, scene_class, split, tags, maybe, width, source = (
         cells[columns[field][0]] if columns[field] else None
-        for field in ("image", "class", "split")
+        for field in ("image", "class", "split", "tags", "maybe", "width_m", "source")
     )
     captions = [text for i in columns["caption"] for text in _texts(origin, cells[i])]
     if isinstance(image, dict | bytes):
         raise InputError(f"{origin}: the image is in the table. Save it as a file, and name that.")
     if text_of(image) or any(captions):
-        yield Row(origin, text_of(image), captions, text_of(scene_class), text_of(split))
+        labels = Labels(tags_of(tags), tags_of(maybe), _metres(origin, width), text_of(source))
+        yield Row(
+            origin, text_of(image), captions, text_of(scene_class), text_of(split), labels=labels
+        )
+
+
+def _metres(origin: str, cell: Any) -> float | None:
+    """A decimal comma is read as a point, unless it could separate thousands."""
+    if (text := text_of(cell)) in ("", "nan"):
+        return None
+    if not re.fullmatch(r"\d+(\.\d*|,(\d\d?|\d{4,}))?", text) or not float(text.replace(",", ".")):
+        raise InputError(
+            f"{origin}: width_m is {text!r}. Give metres above 0, such as 1280 or 76.8."
+        )
+    return float(text.replace(",", "."))
 
 
 def _texts(origin: str, cell: Any) -> list[str]:

@@ -11,6 +11,7 @@ from rsic_batch.choices import Decoder, Precision
 from rsic_batch.datasets.example import Example, digest, in_threads, load_image
 from rsic_batch.datasets.read import read_dataset
 from rsic_batch.datasets.splits import SPLITS, parse_split
+from rsic_batch.datasets.words import read_tags
 from rsic_batch.errors import InputError
 from rsic_batch.evaluation.estimate import Estimate, estimate_mean
 from rsic_batch.evaluation.metrics import (
@@ -19,8 +20,13 @@ from rsic_batch.evaluation.metrics import (
     choose_metrics,
     score_captions,
 )
+from rsic_batch.evaluation.truth import Truth, truth_by_group, truth_scores
+from rsic_batch.inference.captions import Captions
 from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import ModelFolder, open_model
+from rsic_batch.inference.info import COARSE_WIDTH_M
+from rsic_batch.models.lexicon import Lexicon
+from rsic_batch.retrieval.shards import ShardedIndex
 
 _IMAGES_AT_ONCE = 256
 
@@ -41,6 +47,7 @@ class Evaluation:
     scene_accuracy: Estimate | None
     retrieval_precision: Estimate | None  # how often the nearest image has the right class
     decoder_share: Estimate  # of the captions that the decoder wrote, and did not pick
+    truth: dict[str, Truth]  # where there are tags: "all", "fine", "coarse", then each source
     unavailable: dict[str, str]  # the reason, by metric
     captions: dict[str, dict[str, str]]  # by system, then by image
 
@@ -76,22 +83,30 @@ def evaluate(
     for start in range(0, len(examples), _IMAGES_AT_ONCE):
         part = examples[start : start + _IMAGES_AT_ONCE]
         tiles = in_threads(partial(load_image, size=folder.info.tile_size), part)
-        batches.append(engine.caption_each_way(np.stack(tiles), ways))
+        widths = [example.labels.width_m or 0 for example in part]
+        batches.append(engine.caption_each_way(np.stack(tiles), ways, widths))
         on_progress(start + len(part), len(examples))
 
-    def column(way: Decoder, name: str) -> list[str]:
-        return [value for batch in batches for value in getattr(batch[way], name)]
-
-    captions: dict[str, list[str]] = {way: column(way, "caption") for way in ways}
-    captions["nearest"] = column("retrieval", "neighbour_caption")
+    found = {way: Captions.concatenate([batch[way] for batch in batches]) for way in ways}
+    main, gallery = found[ways[0]], folder.gallery()
+    nearest = ShardedIndex.of(gallery.embeddings).search(main.embedding, 1).ids[:, 0]
+    captions: dict[str, list[str]] = {way: found[way].caption for way in ways}
+    captions["nearest"] = [texts[0] for texts in gallery.captions_of(nearest)]
     models = MetricModels(bertscore, bleurt, Path(spice) if spice else None)
     scored = score_captions(captions, [each.captions for each in examples], chosen, models)
 
-    gallery = folder.gallery()
-    class_of = dict(zip(gallery.ids, gallery.classes, strict=True))
-    neighbours = [class_of[each] for each in column(ways[0], "neighbour_id")]
+    truth: dict[str, Truth] = {}
+    if tags := read_tags(
+        [dataset], examples, folder.info.tagger.tags if folder.info.tagger else ()
+    ):
+        lexicon, labels = Lexicon(tags), [example.labels for example in examples]
+        for system, texts in captions.items():
+            scored.scores[system] = truth_scores(texts, examples, lexicon) | scored.scores[system]
+        truth = truth_by_group(main, _groups(examples, folder), labels, lexicon)
+
+    neighbours = [gallery.classes[row] for row in nearest]
     by_class = {
-        "scene accuracy": _agreement(examples, column(ways[0], "scene_class"), folder),
+        "scene accuracy": _agreement(examples, main.scene_class, folder),
         "retrieval precision": _agreement(examples, neighbours, folder),
     }
     no_classes = "the model and these images have no class in common"
@@ -108,10 +123,21 @@ def evaluate(
         scores=scored.scores,
         scene_accuracy=by_class["scene accuracy"],
         retrieval_precision=by_class["retrieval precision"],
-        decoder_share=estimate_mean(column(ways[0], "from_decoder")),
+        decoder_share=estimate_mean(main.from_decoder),
+        truth=truth,
         unavailable=scored.unavailable | {k: no_classes for k, v in by_class.items() if not v},
         captions={system: dict(zip(ids, each, strict=True)) for system, each in captions.items()},
     )
+
+
+def _groups(examples: list[Example], folder: ModelFolder) -> dict[str, list[int]]:
+    groups: dict[str, list[int]] = {"all": list(range(len(examples))), "fine": [], "coarse": []}
+    for row, example in enumerate(examples):
+        coarse = example.is_coarse(folder.info.coarse_width_m or COARSE_WIDTH_M)
+        groups["coarse" if coarse else "fine"].append(row)
+        if example.labels.source:
+            groups.setdefault(f"source {example.labels.source}", []).append(row)
+    return groups
 
 
 def _split_of(dataset: str | Path, name: str) -> list[Example]:

@@ -78,7 +78,7 @@ def attention_by_word(
     captioner = engine.generate.captioner
     assert captioner
     decoder, vocabulary = captioner.decoder, captioner.vocabulary
-    maps = engine.encode.encoder.maps(torch.tensor(tile)[None])
+    maps = engine.encode.fast.maps(torch.tensor(tile)[None])
     words, limit = caption.split(), decoder.spec.max_tokens
     tokens = vocabulary.encode([caption], limit).to(engine.hardware.device)
     _, weights = decoder(decoder.neck(maps), tokens[None, :, :-1])

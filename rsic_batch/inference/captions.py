@@ -15,6 +15,7 @@ class Captions:
     caption: list[str]
     confidence: NDArray[np.float32]
     scene_class: list[str | None]
+    tags: list[str | None]  # joined by ";"
     neighbour_id: list[str]
     neighbour_caption: list[str]
     similarity: NDArray[np.float32]

@@ -32,12 +32,13 @@ class Encode(Stage):
     """`neck` is the decoder's, or None where nothing will be decoded."""
 
     def __init__(self, encoder: FastEncoder, neck: Callable[[Maps], Tensor] | None) -> None:
-        self.encoder, self._neck = encoder, neck
+        self.fast, self._neck = encoder, neck
 
     @timed
-    def __call__(self, tiles: NDArray[np.uint8]) -> EncoderOutput:
-        """`tiles` is [N, size, size, 3]."""
-        return self.encoder(torch.as_tensor(np.require(tiles, None, "W")), self._neck)
+    def __call__(self, tiles: NDArray[np.uint8], coarse: NDArray[np.bool_]) -> EncoderOutput:
+        """`tiles` is [N, size, size, 3], and `coarse` [N] marks those with coarse pixels."""
+        pixels = torch.as_tensor(np.require(tiles, None, "W"))
+        return self.fast(pixels, self._neck, torch.tensor(coarse))
 
 
 def fastest_encoder(encoder: Encoder, hardware: Hardware, checksum: str = "") -> FastEncoder:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from rsic_batch.choices import Decoder, Precision
 from rsic_batch.inference.captions import Captions
@@ -15,12 +15,13 @@ from rsic_batch.inference.generate import Generator
 from rsic_batch.inference.heads import Heads, Probe
 from rsic_batch.inference.networks import load_captioner, load_encoder
 from rsic_batch.inference.rerank import Evidence, Reranker
-from rsic_batch.inference.retrieve import Retriever
+from rsic_batch.inference.retrieve import Query, Retriever
 from rsic_batch.models.backends.cpu import keep_few_kernels, pack_linear_layers
 from rsic_batch.models.backends.hardware import Hardware
 from rsic_batch.retrieval.shards import ShardedIndex, VectorIndex
 
 Pixels = NDArray[np.uint8]  # [N, size, size, 3], N > 0
+Mask = NDArray[np.bool_]
 
 
 class Result(NamedTuple):
@@ -44,49 +45,54 @@ class CaptionEngine:
     ) -> None:
         keep_few_kernels()
         self.decoder, self.hardware, info = decoder, Hardware.detect(precision), model.info
+        self._coarse_width_m = info.coarse_width_m or np.inf
         gallery = model.gallery(vectors=index is None)
         index = index or ShardedIndex.of(gallery.embeddings)
         self.encode, self.generate = self._load_networks(model)
-        self.heads = Heads(info.classes, Probe.read(model.path / PROBE))
+        self.heads = Heads(info, Probe.read(model.path / PROBE))
         self.retrieve = Retriever(gallery, index, info.captioner.prompt, info.selection)
         self.rerank = Reranker(gallery, info.selection, info.calibration)
 
     @torch.inference_mode()
-    def _run(self, tiles: Pixels, decoders: Sequence[Decoder]) -> Iterator[Result]:
-        encoded = self.encode(tiles)
+    def _run(self, tiles: Pixels, coarse: Mask, decoders: Sequence[Decoder]) -> Iterator[Result]:
+        encoded = self.encode(tiles, coarse)
         predicted = self.heads(encoded)
-        retrieved = self.retrieve(encoded.embeddings, predicted.classes)
+        queries = list(map(Query, predicted.classes.names, predicted.tags.plans, coarse))
+        retrieved = self.retrieve(encoded.embeddings, queries)
         for decoder in decoders:
             generated = self.generate(encoded, retrieved, decoder)
             evidence = Evidence(encoded.embeddings, predicted, retrieved, generated)
             yield Result(self.rerank(evidence, decoder), evidence)
 
-    def __call__(self, tiles: Pixels) -> Captions:
-        return self.caption_each_way(tiles, [self.decoder])[self.decoder]
+    def __call__(self, tiles: Pixels, width_m: ArrayLike = 0) -> Captions:
+        """`width_m` is the ground across each tile, in metres. Where it is 0, the tile is fine."""
+        return self.caption_each_way(tiles, [self.decoder], width_m)[self.decoder]
 
     def caption_each_way(
-        self, tiles: Pixels, decoders: Sequence[Decoder]
+        self, tiles: Pixels, decoders: Sequence[Decoder], width_m: ArrayLike = 0
     ) -> dict[Decoder, Captions]:
         """Several decoders' captions from one pass of the encoder."""
-        batches = list(self.batches(tiles, decoders))
+        batches = list(self.batches(tiles, decoders, width_m))
         return {way: Captions.concatenate([b[way].captions for b in batches]) for way in decoders}
 
     def batches(
-        self, tiles: Pixels, decoders: Sequence[Decoder]
+        self, tiles: Pixels, decoders: Sequence[Decoder], width_m: ArrayLike = 0
     ) -> Iterator[dict[Decoder, Result]]:
         """Results in batches that fit in memory."""
+        coarse = np.broadcast_to(width_m, len(tiles)) >= self._coarse_width_m
         while len(tiles):
             captioner = self.generate.captioner
             most = captioner.tiles_at_once if captioner else self.hardware.decoder_batch
             # Equal batches, since a small last one would cost as many steps as a full one.
             size = -(-len(tiles) // -(-len(tiles) // most))
             try:
-                yield dict(zip(decoders, self._run(tiles[:size], decoders), strict=True))
-                tiles = tiles[size:]
+                results = self._run(tiles[:size], coarse[:size], decoders)
+                yield dict(zip(decoders, results, strict=True))
+                tiles, coarse = tiles[size:], coarse[size:]
             except torch.OutOfMemoryError:
                 if size == 1:
                     raise
-                self.hardware = self.encode.encoder.hardware = self.hardware.halved()
+                self.hardware = self.encode.fast.hardware = self.hardware.halved()
                 if captioner:
                     captioner.hardware = self.hardware
                     captioner.reset_cache()
@@ -99,4 +105,4 @@ class CaptionEngine:
                 pack_linear_layers(captioner.language.network)
         fast = fastest_encoder(encoder, self.hardware, model.info.checksums[ENCODER])
         neck = captioner.decoder.neck if captioner else None
-        return Encode(fast, neck), Generator(captioner, model.info.selection)
+        return Encode(fast, neck), Generator(captioner, model.info)

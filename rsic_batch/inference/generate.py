@@ -1,14 +1,18 @@
 """Stage 4: the decoder's hypotheses, and its opinion of the best retrieved captions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from torch import Tensor
+
 from rsic_batch.choices import Decoder
-from rsic_batch.inference.info import Selection
+from rsic_batch.inference.info import ModelInfo
 from rsic_batch.inference.retrieve import RetrievalResult
 from rsic_batch.inference.stage import Stage, timed
 from rsic_batch.models.backends.fast_encoder import EncoderOutput
+from rsic_batch.models.decoder.beam_search import Stepper
 from rsic_batch.models.decoder.captioner import Captioner
+from rsic_batch.models.decoder.guide import Constraint, Guided, PhraseTrie
 
 
 class Generation(NamedTuple):
@@ -21,21 +25,44 @@ class Generation(NamedTuple):
 class Generator(Stage):
     """With no `captioner`, it serves the `retrieval` decoder alone."""
 
-    def __init__(self, captioner: Captioner | None, selection: Selection) -> None:
-        self.captioner, self.selection = captioner, selection
+    skips_decided = True
+
+    def __init__(self, captioner: Captioner | None, info: ModelInfo) -> None:
+        self.captioner, self.selection = captioner, info.selection
+        self._trie = None
+        if captioner and info.tagger:
+            self._trie = PhraseTrie(info.tagger, captioner.vocabulary, captioner.hardware.device)
 
     @timed
     def __call__(
         self, encoded: EncoderOutput, retrieved: Sequence[RetrievalResult], decoder: Decoder
     ) -> list[Generation]:
-        if decoder == "retrieval":
-            return [Generation({}, {})] * len(retrieved)
+        skips = decoder == "fusion" and self.skips_decided
+        tiles = [tile for tile, each in enumerate(retrieved) if not (skips and each.decided)]
+        generated: dict[int, Generation] = {}
+        if tiles and decoder != "retrieval":
+            regions = encoded.regions if len(tiles) == len(retrieved) else encoded.regions[tiles]
+            results = self._decode(regions, [retrieved[tile] for tile in tiles], decoder)
+            generated = dict(zip(tiles, results, strict=True))
+        return [generated.get(tile, Generation({}, {})) for tile in range(len(retrieved))]
+
+    def _decode(
+        self, regions: Tensor, retrieved: Sequence[RetrievalResult], decoder: Decoder
+    ) -> Iterable[Generation]:
         assert self.captioner
+
+        def guide(model: Stepper) -> Stepper:
+            wanted = [r.plan and Constraint(r.plan.tags, r.plan.phrases) for r in retrieved]
+            return Guided(model, self._trie, wanted) if self._trie else model
+
         rule, prompts = self.selection, self.captioner.prompts([r.prompt for r in retrieved])
-        batch = self.captioner.prefill(encoded.regions, prompts)
+        batch = self.captioner.prefill(regions, prompts)
         if decoder == "beam":
-            return [Generation(written, {}) for written in batch.generate(rule.beam_width)]
-        written = batch.generate(rule.beam_width, rule.margin, rule.lag)
-        pairs = zip(retrieved, written, strict=True)
-        unscored = [[text for text in r.shortlist if text not in own] for r, own in pairs]
-        return list(map(Generation, written, batch.score(unscored)))
+            return [Generation(each, {}) for each in batch.generate(rule.beam_width, guide=guide)]
+        written = batch.generate(rule.beam_width, rule.margin, rule.lag, guide)
+        # A plan ranks captions by itself, so only a consensus needs the decoder's opinion.
+        unscored = [
+            [text for text in each.shortlist if not (each.plan or text in own)]
+            for each, own in zip(retrieved, written, strict=True)
+        ]
+        return map(Generation, written, batch.score(unscored))

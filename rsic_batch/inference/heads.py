@@ -8,9 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
+from scipy.special import expit, softmax
 
+from rsic_batch.inference.info import ModelInfo
+from rsic_batch.inference.plans import Plan, Planner
 from rsic_batch.inference.stage import Floats, Stage, timed
 from rsic_batch.models.backends.fast_encoder import EncoderOutput
+from rsic_batch.models.tagger import TagOutputs
 
 
 class Classes(NamedTuple):
@@ -21,17 +25,30 @@ class Classes(NamedTuple):
         return {"scene_class": self.names}
 
 
-class Outliers(NamedTuple):
-    odds: Floats  # log odds that the tile is no picture of ground
+class Tags(NamedTuple):
+    """A model with no tagger has no names and no plans."""
+
+    names: list[list[str]]  # likeliest first
+    plans: Sequence[Plan | None]
+    chances: TagOutputs[Floats] | None = None
 
     def columns(self) -> dict[str, Any]:
-        return {"unfamiliar": self.odds > 0}
+        return {"tags": [";".join(each) or None for each in self.names]}
+
+
+class Outliers(NamedTuple):
+    odds: Floats  # log odds that the tile is no picture of ground
+    lacks_colour: NDArray[np.bool_]
+
+    def columns(self) -> dict[str, Any]:
+        return {"unfamiliar": (self.odds > 0) | self.lacks_colour}
 
 
 class Predictions(NamedTuple):
     """One entry for each head. A head's `columns` are what it adds to a layer's rows."""
 
     classes: Classes
+    tags: Tags
     outliers: Outliers
 
     def columns(self) -> dict[str, Any]:
@@ -45,12 +62,14 @@ class Probe:
     weight: NDArray[np.float32]  # [classes, E]
     bias: NDArray[np.float32]
 
-    def classify(
-        self, embeddings: NDArray[np.floating]
-    ) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
-        """The likeliest class of each embedding, and its probability. There must be classes."""
-        logits = np.einsum("ne,ce->nc", embeddings.astype(np.float32), self.weight) + self.bias
-        return logits.argmax(1), 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
+    def logits(self, embeddings: Floats) -> Floats:
+        return np.asarray(np.einsum("ne,ce->nc", embeddings, self.weight) + self.bias)
+
+    def classify(self, embeddings: Floats, classes: Sequence[str]) -> Classes:
+        """`classes` names the rows, of which there may be none."""
+        if not classes:
+            return Classes([None] * len(embeddings), np.ones(len(embeddings), np.float32))
+        return _likeliest(self.logits(embeddings), classes)
 
     def write(self, file: Path) -> None:
         save_file({"weight": self.weight, "bias": self.bias}, file)
@@ -61,17 +80,48 @@ class Probe:
 
 
 class Heads(Stage):
-    """`probe` tells `classes` apart, of which there may be none."""
+    """`probe` tells the model's classes apart or, beside a tagger, finds each of its lessons."""
 
-    def __init__(self, classes: Sequence[str], probe: Probe) -> None:
-        self._classes, self._probe = classes, probe
+    def __init__(self, info: ModelInfo, probe: Probe) -> None:
+        self._info, self._probe = info, probe
+        self._plan = info.tagger and Planner(info.tagger, info.selection)
 
     @timed
     def __call__(self, encoded: EncoderOutput) -> Predictions:
-        return Predictions(self.classify(encoded.embeddings), Outliers(encoded.outlier_odds))
+        outliers = Outliers(encoded.outlier_odds, encoded.grey & self._info.needs_colour)
+        if encoded.tag_logits:
+            return Predictions(*self._tagged(encoded.tag_logits, encoded.embeddings), outliers)
+        classes, count = (
+            self._probe.classify(encoded.embeddings, self._info.classes),
+            len(encoded.grey),
+        )
+        return Predictions(classes, Tags([[]] * count, [None] * count), outliers)
 
-    def classify(self, embeddings: Floats) -> Classes:
-        if not self._classes:
-            return Classes([None] * len(embeddings), np.ones(len(embeddings), np.float32))
-        likeliest, chances = self._probe.classify(embeddings)
-        return Classes([self._classes[index] for index in likeliest], chances)
+    def _tagged(self, logits: TagOutputs[Floats], embeddings: Floats) -> tuple[Classes, Tags]:
+        info = self._info
+        assert info.tagger and self._plan
+        fitted = (info.calibration.tagger.get(name, (1, 0)) for name in logits._fields)
+        chances = TagOutputs(
+            *(expit(a * each + b) for each, (a, b) in zip(logits, fitted, strict=True))
+        )
+        classes = _likeliest(logits.classes, info.tagger.classes)
+        taught = expit(self._probe.logits(embeddings))
+        for lesson, sure in zip(info.lessons, taught.T, strict=True):
+            for tile in np.flatnonzero(
+                (sure > 0.5) & (sure == taught.max(1)) & (lesson in info.classes)
+            ):
+                classes.names[tile], classes.probabilities[tile] = lesson, sure[tile]
+
+        present, tags = np.hstack([chances.present, taught]), info.tags
+        listed = np.hstack([chances.present >= info.selection.tag_threshold, taught > 0.5])
+        listed[np.arange(len(present)), present.argmax(1)] = True
+        order = np.argsort(-present, 1, kind="stable")
+        names = [
+            [tags[tag] for tag in ranks[own[ranks]]]
+            for ranks, own in zip(order, listed, strict=True)
+        ]
+        return classes, Tags(names, self._plan(chances), chances)
+
+
+def _likeliest(logits: Floats, classes: Sequence[str]) -> Classes:
+    return Classes([classes[index] for index in logits.argmax(1)], softmax(logits, 1).max(1))

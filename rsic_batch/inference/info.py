@@ -4,9 +4,11 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from rsic_batch.models.spec import CaptionerSpec, EncoderSpec
+from rsic_batch.models.spec import CaptionerSpec, EncoderSpec, TaggerSpec
 
 FORMAT_VERSION = 2
+COARSE_WIDTH_M = 350.0  # of ground across a tile, from which single houses are hard to see
+COARSE_SPAN = 128  # source pixels across a coarse tile, as in the datasets that have them
 
 
 class StrictModel(BaseModel):
@@ -32,11 +34,21 @@ class Selection(StrictModel):
     """The decoder's share of the consensus in `fusion`."""
     fluency: float = 0.0
     """Weight of a candidate's own mean probability per word."""
+    detail: float = Field(default=1.0, ge=0)
+    """With tags: the worth, in nats of truth, of naming all that a tile holds."""
+    tag_threshold: float = Field(default=0.6, gt=0, lt=1)
+    """With tags: the probability from which one stands in a row's `tags`."""
+    word_threshold: float = Field(default=0.4, gt=0, le=1)
+    """With tags: the probability of its use from which a describing word may be said."""
 
 
 class Calibration(StrictModel):
     confidence: list[float] = [0.0, 1.0, 0.0, 0.0]
     """Logistic regression: a bias, then weights of support, similarity and class probability."""
+    checked_confidence: list[float] = [1.0, 1.0, 1.0, 0.0]
+    """The same for a checked caption: log P(main thing), log P(all it names), similarity."""
+    tagger: dict[str, tuple[float, float]] = {}
+    """A scale and a bias for the logits of each of the tagger's outputs."""
     least_similarity: float = -1.0
     """A tile whose nearest example is less alike than this is unfamiliar."""
 
@@ -49,6 +61,13 @@ class ModelInfo(StrictModel):
     max_gsd_m: float = Field(gt=0)
     encoder: EncoderSpec
     captioner: CaptionerSpec
+    tagger: TaggerSpec | None = None
+    lessons: list[str] = []
+    """With a tagger: the tags and classes that were taught later. The probe has a row for each."""
+    coarse_width_m: float | None = None
+    """The ground across a tile from which it is coarse, if the model has coarse examples."""
+    needs_colour: bool = False
+    """Whether a grey tile is unfamiliar."""
     classes: list[str]
     class_names: dict[str, str]
     """The datasets' classes that were renamed or merged."""
@@ -67,3 +86,12 @@ class ModelInfo(StrictModel):
     @property
     def tile_size(self) -> int:
         return self.encoder.tile_size
+
+    @property
+    def tags(self) -> list[str]:
+        return [*(tag.name for tag in self.tagger.tags), *self.lessons] if self.tagger else []
+
+    @property
+    def coarse_from_m(self) -> float | None:
+        """The pixel size from which a scene's tiles span `COARSE_SPAN` of its pixels."""
+        return self.coarse_width_m and self.coarse_width_m / COARSE_SPAN

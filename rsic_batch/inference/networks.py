@@ -1,6 +1,7 @@
 """Save and load the networks of a model folder."""
 
 import os
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,11 @@ from rsic_batch.models.encoder import Encoder
 from rsic_batch.models.spec import CaptionerSpec
 
 LANGUAGE_MODEL_VARIABLE = "RSIC_LANGUAGE_MODEL"
+# The hub's models that the shipped recipes name, at the commits that they were tested with.
+_REVISIONS = {
+    "google-t5/t5-small": "df1b051c49625cf57a3d0d8d3863ed4d13564fe4",
+    "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+}
 
 
 def weights_of(module: nn.Module) -> bytes:
@@ -40,7 +46,7 @@ def set_weights(module: nn.Module, stored: bytes) -> None:
 def load_encoder(model: ModelFolder) -> Encoder:
     # Built without memory, which skips a random initialisation that takes longer than loading.
     with torch.device("meta"):
-        encoder = Encoder(model.info.encoder)
+        encoder = Encoder(model.info.encoder, model.info.tagger)
     set_weights(encoder, (model.path / ENCODER).read_bytes())
     return encoder.eval()
 
@@ -65,7 +71,7 @@ def new_captioner(
     """With an untrained float32 decoder."""
     language = None
     if spec.fusion != "none":
-        language = LanguageModel(load_pretrained(AutoModel, spec), vocabulary.pieces)
+        language = LanguageModel(_load_language(AutoModel, spec), vocabulary.pieces)
         language.to(hardware.device, hardware.dtype)
     map_sizes = encoder.backbone.fine_size, encoder.backbone.coarse_size
     decoder = LstmDecoder(spec, map_sizes, len(vocabulary), language.size if language else 0)
@@ -73,21 +79,29 @@ def new_captioner(
 
 
 def load_vocabulary(spec: CaptionerSpec, pieces: list[int]) -> Vocabulary:
-    return Vocabulary(load_pretrained(AutoTokenizer, spec), pieces)
+    return Vocabulary(_load_language(AutoTokenizer, spec), pieces)
 
 
-def load_pretrained(kind: Any, spec: CaptionerSpec) -> Any:
+def load_pretrained(kind: Any, source: str) -> Any:
+    """`kind` is one of transformers' Auto classes, and `source` a hub name or a folder."""
     logging.disable_progress_bar()
     logging.set_verbosity_error()
-    source = os.environ.get(LANGUAGE_MODEL_VARIABLE) or spec.language_model
-    load = partial(kind.from_pretrained, source, trust_remote_code=False)
-    try:
-        # A cached copy is used as it is, so that a run starts without waiting for the hub.
+    load = partial(
+        kind.from_pretrained,
+        source,
+        revision=_REVISIONS.get(source, "main"),
+        trust_remote_code=False,
+    )
+    # A cached copy is used as it is, so that a run starts without waiting for the hub.
+    with suppress(OSError, ValueError):
         return load(local_files_only=True)
-    except (OSError, ValueError):
-        pass
+    return load()
+
+
+def _load_language(kind: Any, spec: CaptionerSpec) -> Any:
+    source = os.environ.get(LANGUAGE_MODEL_VARIABLE) or spec.language_model
     try:
-        return load()
+        return load_pretrained(kind, source)
     except (OSError, ValueError) as error:
         raise InputError(
             f"The language model {source} is not on this machine and cannot be downloaded. Where "

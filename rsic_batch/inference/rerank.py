@@ -1,6 +1,7 @@
 """Stage 5: one caption for each tile, its confidence, and the example that guided it."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,12 @@ from rsic_batch.inference.captions import Captions
 from rsic_batch.inference.generate import Generation
 from rsic_batch.inference.heads import Predictions
 from rsic_batch.inference.info import Calibration, Selection
-from rsic_batch.inference.retrieve import RetrievalResult
+from rsic_batch.inference.plans import Plan
+from rsic_batch.inference.retrieve import CLEARLY_ALIKE, RetrievalResult
 from rsic_batch.inference.stage import Floats, Stage, timed
 from rsic_batch.retrieval.gallery import Gallery
+
+_PER_NAT = 0.02  # of the decoder's score, in a plan's merit
 
 
 class Evidence(NamedTuple):
@@ -41,44 +45,59 @@ class Reranker(Stage):
 
     @timed
     def __call__(self, evidence: Evidence, decoder: Decoder) -> Captions:
+        gallery, calibration = self._gallery, self._calibration
         choices, heads = self.choose(evidence, decoder), evidence.predicted.columns()
-        bias, *weights = self._calibration.confidence
-        odds = bias + (np.array([choice.features for choice in choices], np.float32) * weights).sum(
-            1
-        )
-        nearest = np.array([each.nearest_similarity for each in evidence.retrieved], np.float32)
-        heads["unfamiliar"] = heads["unfamiliar"] | (nearest < self._calibration.least_similarity)
+        fits = np.array([calibration.confidence, calibration.checked_confidence])
+        weights = fits[[int(bool(each.plan)) for each in evidence.retrieved]]
+        odds = (weights * [(1, *choice.features) for choice in choices]).sum(1)
+        nearest = np.array([each.nearest_similarity for each in evidence.retrieved])
         generated = zip(choices, evidence.generated, strict=True)
+        classes, tags = list(heads["scene_class"]), list(heads["tags"])
+        for tile, (plan, choice) in enumerate(
+            zip(evidence.predicted.tags.plans, choices, strict=True)
+        ):
+            if plan and not evidence.retrieved[tile].plan:  # An example has overruled the tagger.
+                classes[tile] = gallery.classes[choice.row] or classes[tile]
+                if choice.similarity >= CLEARLY_ALIKE:
+                    tags[tile] = ";".join(gallery.tags[choice.row]) or tags[tile]
         return Captions(
             caption=[choice.caption for choice in choices],
-            confidence=np.array(expit(odds) * expit(-evidence.predicted.outliers.odds), np.float32),
-            neighbour_id=[self._gallery.ids[choice.row] for choice in choices],
-            neighbour_caption=[self._gallery.captions[choice.row][0] for choice in choices],
+            confidence=(expit(odds) * expit(-evidence.predicted.outliers.odds)).astype(np.float32),
+            scene_class=classes,
+            tags=tags,
+            neighbour_id=[gallery.ids[choice.row] for choice in choices],
+            neighbour_caption=[gallery.captions[choice.row][0] for choice in choices],
             similarity=np.array([choice.similarity for choice in choices], np.float32),
+            unfamiliar=heads["unfamiliar"] | (nearest < calibration.least_similarity),
             embedding=evidence.embeddings.astype(np.float16),
             from_decoder=np.array([choice.caption in own.written for choice, own in generated]),
-            **heads,
         )
 
     def choose(self, evidence: Evidence, decoder: Decoder) -> list[Choice]:
-        choices = []
         chances = evidence.predicted.classes.probabilities
-        for retrieved, generation, chance in zip(*evidence[2:], chances, strict=True):
-            candidates = retrieved.candidates.extended(generation.written)
-            if decoder == "beam":
-                caption = next(iter(generation.written))
-            # The decoder never saw what a user added, so it is not asked about those examples.
-            elif decoder == "retrieval" or retrieved.by_user:
-                caption = candidates.shortlist(self.selection)[0]
-            else:
-                caption = self._least_risk(candidates, generation)
-            support = candidates.support(self.selection)[candidates.texts.index(caption)]
-            rank = candidates.strongest_supporter(caption, self.selection)
-            features = support, retrieved.nearest_similarity, chance
-            choices.append(
-                Choice(caption, candidates.rows[rank], candidates.similarities[rank], features)
-            )
-        return choices
+        tiles = zip(evidence.retrieved, evidence.generated, chances, strict=True)
+        return [
+            _by_plan(retrieved, retrieved.plan, generation, decoder)
+            if retrieved.plan
+            else self._by_consensus(retrieved, generation, decoder, chance)
+            for retrieved, generation, chance in tiles
+        ]
+
+    def _by_consensus(
+        self, retrieved: RetrievalResult, generation: Generation, decoder: Decoder, chance: float
+    ) -> Choice:
+        """`chance` is that of the tile's class."""
+        candidates = retrieved.candidates.extended(generation.written)
+        if decoder == "beam":
+            caption = next(iter(generation.written))
+        elif decoder == "retrieval" or retrieved.decided:
+            caption = candidates.shortlist(self.selection)[0]
+        else:
+            caption = self._least_risk(candidates, generation)
+        support = candidates.support(self.selection)[candidates.texts.index(caption)]
+        rank = candidates.strongest_supporter(caption, self.selection)
+        features = support, retrieved.nearest_similarity, chance
+        return Choice(caption, candidates.rows[rank], candidates.similarities[rank], features)
 
     def _least_risk(self, candidates: Candidates, generation: Generation) -> str:
         """The sentence that agrees best with the neighbours' captions and the decoder's own."""
@@ -91,3 +110,21 @@ class Reranker(Stage):
         support = candidates.support(rule)[places]
         total = (1 - rule.decoder_share) * support + rule.decoder_share * own_support
         return texts[(total + rule.fluency * per_word).round(5).argmax()]
+
+
+def _by_plan(
+    retrieved: RetrievalResult, plan: Plan, generation: Generation, decoder: Decoder
+) -> Choice:
+    """The example is the one whose checked caption was chosen, or else prompted the decoder."""
+    (caption,), best = retrieved.shortlist, max(generation.written.values(), default=0)
+    merits = {
+        text: plan.merit(text) + _PER_NAT * (score - best)
+        for text, score in generation.written.items()
+    }
+    passed = [text for text, merit in merits.items() if merit > -inf]
+    if decoder == "beam" and passed:
+        caption = passed[0]
+    elif not retrieved.decided:
+        caption = max([caption, *passed], key=lambda text: merits.get(text, plan.merit(text)))
+    (row,), (similarity,) = retrieved.candidates.rows, retrieved.candidates.similarities
+    return Choice(caption, row, similarity, (*plan.chances(caption), retrieved.nearest_similarity))

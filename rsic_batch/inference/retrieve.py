@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rsic_batch.datasets.example import dataset_of
 from rsic_batch.inference.candidates import Candidates
-from rsic_batch.inference.heads import Classes
 from rsic_batch.inference.info import Selection
+from rsic_batch.inference.plans import Plan
 from rsic_batch.inference.stage import Floats, Rows, Stage, timed
 from rsic_batch.models.spec import PromptKind
 from rsic_batch.retrieval.consensus import Agreement
@@ -18,7 +20,26 @@ from rsic_batch.retrieval.shards import VectorIndex
 
 _SEARCHED_PER_NEIGHBOUR = 2  # since those of other classes and datasets are left out
 _MOST_OF_A_CLASS = 1024
-_BIAS_PER_NAT, _MOST_BIAS = 0.06, 0.1
+CLEARLY_ALIKE = 0.93  # in cosine similarity
+
+
+class Query(NamedTuple):
+    """What is known of a tile besides its embedding."""
+
+    scene_class: str | None
+    plan: Plan | None = None
+    coarse: bool = False
+    digest: str = ""  # of a training image, which must retrieve neither itself nor a copy
+
+
+class _Found(NamedTuple):
+    """Examples for one tile, nearest first."""
+
+    similarities: Floats
+    rows: Rows
+
+    def only(self, kept: NDArray[np.bool_] | slice) -> "_Found":
+        return _Found(self.similarities[kept], self.rows[kept])
 
 
 class RetrievalResult(NamedTuple):
@@ -27,8 +48,9 @@ class RetrievalResult(NamedTuple):
     candidates: Candidates
     shortlist: list[str]  # the best of them
     prompt: list[str]  # the captions that the language model is shown
-    by_user: bool  # whether the neighbours are examples that a user added
-    nearest_similarity: float  # to any example at all
+    plan: Plan | None  # that the candidates were checked against
+    decided: bool  # whether `fusion` takes the best candidate, whatever the decoder would write
+    nearest_similarity: float  # to any example at the tile's scale
 
 
 class Retriever(Stage):
@@ -41,68 +63,117 @@ class Retriever(Stage):
         self._agreement = Agreement(gallery.captions)
         self._classes = np.array(gallery.classes, object)
         self._unclassed = np.array([name is None for name in gallery.classes])
-        self._added = np.array(gallery.authors) == "user"
-        self._digests = np.array(gallery.digests)
-        _, self._datasets, sizes = np.unique(
-            [dataset_of(id) for id in gallery.ids], return_inverse=True, return_counts=True
-        )
-        # A small dataset's examples lie further apart, so its nearest is seldom the nearest of all.
-        bias = _BIAS_PER_NAT * np.log(sizes.max() / sizes)
-        self._biases = bias.clip(max=_MOST_BIAS)[self._datasets]
+        self._digests, self._coarse = np.array(gallery.digests), np.array(gallery.coarse)
+        self._added, self._tuning = (np.array(gallery.authors) == a for a in ("user", "tuning"))
+        self._later = self._added | self._tuning
+        self._taught_classes = set(self._classes[self._later]) - set(self._classes[~self._later])
+        _, self._datasets = np.unique(list(map(dataset_of, gallery.ids)), return_inverse=True)
+        self._copies = int(np.unique_counts(self._digests).counts.max())
 
     @timed
-    def __call__(
-        self, embeddings: Floats, classes: Classes, barred: Sequence[str] | None = None
-    ) -> list[RetrievalResult]:
-        """`barred` is each tile's own digest: in training, an image must not retrieve itself."""
-        searched = _SEARCHED_PER_NEIGHBOUR * self.selection.neighbours
-        copies = int(np.unique_counts(self._digests).counts.max()) if barred else 0
+    def __call__(self, embeddings: Floats, queries: Sequence[Query]) -> list[RetrievalResult]:
+        count = _SEARCHED_PER_NEIGHBOUR * self.selection.neighbours
+        nearest: dict[int, _Found] = {}
+        for coarse in {query.coarse for query in queries}:
+            tiles = [tile for tile, query in enumerate(queries) if query.coarse == coarse]
+            alike = (self._coarse == coarse) | self._later
+            nearest |= self._search(embeddings, queries, tiles, count, alike | ~alike.any())
 
-        def others(tile: int, similarities: Floats, rows: Rows) -> tuple[Floats, Rows]:
-            kept = self._digests[rows] != barred[tile] if barred else slice(None)
-            return similarities[kept], rows[kept]
-
-        nearest, astray = [], defaultdict(list)
-        everywhere = self._index.search(embeddings, searched + copies)
-        for tile, found in enumerate(zip(*everywhere, strict=True)):
-            similarities, rows = others(tile, *found)
-            nearest.append((similarities[:searched], rows[:searched]) if len(rows) else found)
-            name, row = classes.names[tile], nearest[-1][1][0]
-            if name and self._classes[row] not in (name, None) and not self._added[row]:
-                astray[name].append(tile)
-        # Where the nearest example is of another class, the tile's own class is searched.
-        pools = list(nearest)
+        astray = defaultdict(list)
+        for tile, found in nearest.items():
+            if self._is_astray(queries[tile], found.rows[0]):
+                astray[queries[tile].scene_class].append(tile)
+        of_class: dict[int, _Found] = {}
         for name, tiles in astray.items():
-            members = self._index.search_among(
-                embeddings[tiles], _MOST_OF_A_CLASS, self._classes == name
+            of_class |= self._search(
+                embeddings, queries, tiles, _MOST_OF_A_CLASS, self._classes == name
             )
-            for tile, similarities, rows in zip(tiles, *members, strict=True):
-                if len((pool := others(tile, similarities, rows))[1]):
-                    pools[tile] = pool
-        each = zip(pools, classes.names, nearest, strict=True)
-        return [self._result(*pool, name, near[0][0], near[1][0]) for pool, name, near in each]
+        return [
+            self._result(query, of_class.get(tile, nearest[tile]), nearest[tile])
+            for tile, query in enumerate(queries)
+        ]
 
-    def _result(
-        self, similarities: Floats, rows: Rows, name: str | None, nearness: float, nearest: int
-    ) -> RetrievalResult:
-        ranks = self._neighbours(rows, similarities, name)[: self.selection.neighbours]
-        captions = self._gallery.captions_of(rows[ranks])
-        candidates = Candidates.of(captions, rows[ranks], similarities[ranks], self._agreement)
+    def _search(
+        self,
+        embeddings: Floats,
+        queries: Sequence[Query],
+        tiles: list[int],
+        count: int,
+        allowed: NDArray[np.bool_],
+    ) -> dict[int, _Found]:
+        k = count + self._copies * bool(queries[0].digest)
+        if allowed.all():
+            neighbours = self._index.search(embeddings[tiles], k)
+        else:
+            neighbours = self._index.search_among(embeddings[tiles], k, allowed)
+        results = {}
+        for tile, found in zip(tiles, map(_Found, *neighbours), strict=True):
+            digest = queries[tile].digest
+            others = found.only(self._digests[found.rows] != digest) if digest else found
+            results[tile] = (others if len(others.rows) else found).only(slice(count))
+        return results
+
+    def _is_astray(self, query: Query, nearest: int) -> bool:
+        """Whether the tile's class must be searched, since its nearest example is of another."""
+        name = query.scene_class
+        if not name or self._classes[nearest] == name:
+            return False
+        if query.plan:
+            return name in self._taught_classes
+        return not (self._unclassed[nearest] or self._added[nearest])
+
+    def _result(self, query: Query, found: _Found, nearest: _Found) -> RetrievalResult:
+        first, plan = nearest.rows[0], query.plan
+        if plan and self._added[first] and nearest.similarities[0] >= CLEARLY_ALIKE:
+            return self._by_consensus(nearest.only(slice(1)), nearest)
+        # The tagger never saw what was added later, so it cannot check those captions.
+        if plan and not (self._tuning[first] or query.scene_class in self._taught_classes):
+            original = found.only(~self._later[found.rows])
+            return self._by_plan(original if len(original.rows) else found, plan, nearest)
+        return self._by_consensus(self._consistent(found, query.scene_class), nearest)
+
+    def _by_plan(self, found: _Found, plan: Plan, nearest: _Found) -> RetrievalResult:
+        found = found.only(slice(self.selection.neighbours))
+        merit, text, rank = -inf, plan.fallback, 0
+        for place, captions in enumerate(self._gallery.captions_of(found.rows)):
+            for checked in map(plan.checked, captions):
+                if (own := plan.merit(checked)) > merit:
+                    merit, text, rank = own, checked, place
+        text = text if merit >= plan.merit(plan.fallback) else plan.fallback
+        similarity, row = found.only(slice(rank, rank + 1))
+        candidates, prompt = (
+            Candidates.of([[text]], row, similarity, self._agreement),
+            plan.prompt(text),
+        )
+        decided = plan.is_met_by(text) and merit > -inf
+        return RetrievalResult(candidates, [text], [prompt], plan, decided, nearest.similarities[0])
+
+    def _by_consensus(self, found: _Found, nearest: _Found) -> RetrievalResult:
+        similarities, rows = found.only(slice(self.selection.neighbours))
+        captions = self._gallery.captions_of(rows)
+        candidates = Candidates.of(captions, rows, similarities, self._agreement)
         shortlist = candidates.shortlist(self.selection)
-        prompt = self._gallery.captions[nearest] if self._prompt == "nearest" else shortlist[:1]
-        return RetrievalResult(candidates, shortlist, prompt, bool(self._added[rows[0]]), nearness)
+        prompt = (
+            self._gallery.captions[nearest.rows[0]] if self._prompt == "nearest" else shortlist[:1]
+        )
+        # The decoder never saw what a user added, so it is not asked about those examples.
+        decided = bool(self._added[rows[0]])
+        return RetrievalResult(
+            candidates, shortlist, prompt, None, decided, nearest.similarities[0]
+        )
 
-    def _neighbours(self, rows: Rows, similarities: Floats, name: str | None) -> Rows:
-        """Ranks among `rows`: if the nearest is a user's example, those; else the tile's class.
+    def _consistent(self, found: _Found, name: str | None) -> _Found:
+        """If the nearest is a user's example, those; else the tile's class, in one dataset.
 
-        In a mixed consensus, a few examples that all say the same would outweigh many varied ones.
+        In a mixed consensus, a few examples that all say the same would outweigh many varied
+        ones, and two datasets' words for one class would split it.
         """
-        (ranks,) = np.nonzero(self._added[rows] == self._added[rows[0]])
-        if self._added[rows[0]]:
-            return ranks
-        of_class = (self._classes[rows[ranks]] == name) | self._unclassed[rows[ranks]]
-        ranks = ranks[of_class] if of_class.any() else ranks
-        # Datasets word one class differently, which would split the consensus.
-        datasets = self._datasets[rows[ranks]]
-        leader = (similarities[ranks] + self._biases[rows[ranks]]).argmax()
-        return np.asarray(ranks[datasets == datasets[leader]])
+        first = found.rows[0]
+        found = found.only(self._added[found.rows] == self._added[first])
+        if self._added[first]:
+            return found
+        if self._tuning[first]:
+            return found.only(self._tuning[found.rows])
+        of_class = (self._classes[found.rows] == name) | self._unclassed[found.rows]
+        found = found.only(of_class) if of_class.any() else found
+        return found.only(self._datasets[found.rows] == self._datasets[found.rows[0]])

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from rsic_batch.errors import InputError
-from rsic_batch.models.spec import EncoderSpec
+from rsic_batch.models.spec import EncoderSpec, TaggerSpec
+from rsic_batch.models.tagger import Tagger
 
 _TRANSFORMERS = ["vision_transformer", "deit"]  # timm's modules
 
@@ -22,6 +23,10 @@ class Maps(NamedTuple):
     def pooled(self) -> Tensor:
         return self.coarse.float().mean((2, 3))
 
+    def peaks(self) -> Tensor:
+        """Each channel's maximum, in which what is small, such as a pool, is not averaged away."""
+        return self.coarse.amax((2, 3)).float()
+
 
 class Backbone(nn.Module):
     """A timm CNN or ViT that takes uint8 tiles [B, H, W, 3], usually `size` pixels across."""
@@ -29,11 +34,12 @@ class Backbone(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, name: str, pretrained: bool, size: int = 224) -> None:
+    def __init__(self, name: str, pretrained: bool, size: int = 224, drop_path: float = 0) -> None:
         super().__init__()
         self._is_vit = timm.models.is_model_in_modules(name, _TRANSFORMERS)
         sizing = {"img_size": size, "dynamic_img_size": True} if self._is_vit else {}
-        self.network = timm.create_model(name, pretrained=pretrained, num_classes=0, **sizing)
+        options = sizing | ({"drop_path_rate": drop_path} if drop_path else {})
+        self.network = timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
         config = self.network.pretrained_cfg
         self.register_buffer("mean", 255 * torch.tensor(config["mean"]))
         self.register_buffer("deviation", 255 * torch.tensor(config["std"]))
@@ -66,22 +72,32 @@ class Backbone(nn.Module):
 
 
 class Encoder(nn.Module):
-    """The backbone, and two linear maps that are fitted to its pooled features."""
+    """The backbone, and the small networks on its last map.
 
-    def __init__(self, spec: EncoderSpec, pretrained: bool = False) -> None:
+    `drop_path` is the rate of stochastic depth in training.
+    """
+
+    def __init__(
+        self,
+        spec: EncoderSpec,
+        tagger: TaggerSpec | None = None,
+        pretrained: bool = False,
+        drop_path: float = 0,
+    ) -> None:
         super().__init__()
         self.spec = spec
-        self.backbone = Backbone(spec.backbone, pretrained, spec.tile_size)
+        self.backbone = Backbone(spec.backbone, pretrained, spec.tile_size, drop_path)
         width = self.backbone.coarse_size
         self.projection = (
             nn.Linear(width, spec.embedding_size) if spec.embedding_size else nn.Identity()
         )
         self.outlier = nn.Linear(width, 1)
+        self.tagger = Tagger(tagger, width) if tagger else None
 
     def embed(self, pooled: Tensor) -> Tensor:
         """Unit vectors [B, E], so that inner product, cosine and L2 rank alike."""
         return normalize(self.projection(normalize(pooled)))
 
     def outlier_odds(self, pooled: Tensor) -> Tensor:
-        """Log odds [B] that a tile shows cloud or noise and no ground."""
+        """Log odds [B] that a tile is no natural-colour picture of ground."""
         return self.outlier(normalize(pooled)).squeeze(1)

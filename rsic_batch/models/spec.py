@@ -32,6 +32,25 @@ class EncoderSpec(_Checked):
 
 
 @dataclass(frozen=True)
+class Tag:
+    name: str
+    words: str
+    """A regular expression for the words that name it."""
+    also_true_of: tuple[str, ...] = ()
+    """Other tags whose presence makes those words true."""
+
+
+@dataclass(frozen=True)
+class TaggerSpec:
+    """What the tagger predicts, in the order of its outputs."""
+
+    tags: tuple[Tag, ...]
+    classes: tuple[str, ...]
+    phrases: tuple[str, ...]
+    """The ways to name a tag, and the describing words, that are common enough to check."""
+
+
+@dataclass(frozen=True)
 class CaptionerSpec(_Checked):
     neck: GridNeck | Literal["recurrent_pooling"] = "pyramid"
     members: tuple[GridNeck, ...] = ("grid", "butd", "wmsc", "amsc")

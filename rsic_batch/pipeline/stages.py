@@ -20,7 +20,7 @@ from rsic_batch.pipeline.plan import Work
 from rsic_batch.scenes import Tiles, read_unit, redact
 from rsic_batch.storage import Location, is_url, mapper, with_retries
 
-Engine = Callable[[NDArray[np.uint8]], Captions]
+Engine = Callable[[NDArray[np.uint8], NDArray[np.float32]], Captions]  # pixels, metres across
 Stage = Literal["read", "caption", "write"]
 
 BATCH_TILES = 400  # A step of the search has a large fixed cost, however few tiles share it.
@@ -69,8 +69,9 @@ def caption_batch(engine: Engine, items: Sequence[Item]) -> list[Item]:
     pixels = [item.tiles.pixels for item in items if item.tiles]
     if not pixels:
         return list(items)
+    width_m = np.concatenate([i.tiles.gsd_m * i.work.scene.tile_size for i in items if i.tiles])
     try:
-        captions = engine(pixels[0] if len(pixels) == 1 else np.concatenate(pixels))
+        captions = engine(pixels[0] if len(pixels) == 1 else np.concatenate(pixels), width_m)
     except Exception as error:
         if len(items) == 1:
             return [items[0].failed("caption", error)]
@@ -122,6 +123,7 @@ def _content(item: Item) -> tuple[pa.Table, NDArray[np.float16]]:
         "row_off": tiles.row_off,
         "width": tiles.width,
         "height": tiles.height,
+        "bands": tiles.bands,
         "scene": [scene.name] * len(tiles),
         "acquired": [scene.acquired] * len(tiles),
         # Rounded, or float32's 0.6 would be shown as 0.6000000238.

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from hashlib import blake2b
 from math import hypot, log, sqrt
 from operator import mul
@@ -52,10 +52,13 @@ class _Phrases(NamedTuple):
 
 class Agreement:
     def __init__(self, captions_by_image: Sequence[Sequence[str]]) -> None:
-        self._images = len(captions_by_image)
-        self._images_with = count_images_by_phrase(captions_by_image)
+        self._captions = captions_by_image
         self._vector = lru_cache(_REMEMBERED_CAPTIONS)(self._weigh)
         self._phrase = lru_cache(_REMEMBERED_PHRASES)(self._key_and_rarity)
+
+    @cached_property
+    def _images_with(self) -> Counter[str]:
+        return count_images_by_phrase(self._captions)
 
     def among(self, captions: Sequence[str]) -> NDArray[np.float32]:
         """[N, N] CIDEr-D, from 0 to 1, without its clipping of repeated n-grams."""
@@ -103,4 +106,4 @@ class Agreement:
 
     def _key_and_rarity(self, phrase: str) -> tuple[int, float]:
         key = int.from_bytes(blake2b(phrase.encode(), digest_size=7).digest())
-        return key, log((self._images + 1) / max(1, self._images_with[phrase]))
+        return key, log((len(self._captions) + 1) / max(1, self._images_with[phrase]))

@@ -1,7 +1,7 @@
 """The captioned examples that a model retrieves from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Literal
 
@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from rsic_batch.retrieval.class_words import class_fit
 
-# Who wrote an example's captions: its dataset, a model, or a user with `rsic gallery add`.
-Author = Literal["dataset", "model", "user"]
+# Who wrote an example's captions: its dataset, a model, a user with `rsic gallery add`, or a
+# dataset that came after the tagger was trained, with `rsic train --from`.
+Author = Literal["dataset", "model", "user", "tuning"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,12 @@ class Gallery:
     classes: list[str | None]
     captions: list[list[str]]
     authors: list[Author]
+    tags: list[list[str]] = field(default_factory=list)
+    coarse: list[bool] = field(default_factory=list)  # whether its pixels are
+
+    def __post_init__(self) -> None:
+        self.tags.extend([] for _ in self.ids[len(self.tags) :])
+        self.coarse.extend(False for _ in self.ids[len(self.coarse) :])
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -72,7 +79,7 @@ class Gallery:
         flat = (
             table["embeddings"].combine_chunks().flatten() if vectors else np.empty(0, np.float16)
         )
-        columns = {name: table[name].to_pylist() for name in _TEXT_COLUMNS}
+        columns = table.select(set(_TEXT_COLUMNS) & set(table.column_names)).to_pydict()
         return cls(np.reshape(flat, (len(table), len(flat) // len(table))), **columns)
 
     @staticmethod
@@ -80,4 +87,4 @@ class Gallery:
         return str(pq.read_schema(file).metadata[b"encoder"].decode())
 
 
-_TEXT_COLUMNS = [field.name for field in fields(Gallery) if field.name != "embeddings"]
+_TEXT_COLUMNS = [each.name for each in fields(Gallery) if each.name != "embeddings"]

@@ -11,7 +11,7 @@ from rsic_batch.inference.folder import ENCODER, GALLERY, PROBE, ModelFolder, ch
 from rsic_batch.inference.info import ModelInfo
 from rsic_batch.retrieval.consensus import words_of
 from rsic_batch.retrieval.gallery import Author, Gallery
-from rsic_batch.training.linear import fit_probe
+from rsic_batch.training.linear import fit_lessons, fit_probe
 
 
 def gallery_of(
@@ -19,6 +19,7 @@ def gallery_of(
     digests: list[str],
     embeddings: NDArray[np.floating],
     author: Author,
+    coarse_width_m: float | None,
 ) -> Gallery:
     return Gallery(
         embeddings=embeddings.astype(np.float16),
@@ -27,6 +28,8 @@ def gallery_of(
         classes=[example.scene_class for example in examples],
         captions=[list(example.captions) for example in examples],
         authors=[author] * len(examples),
+        tags=[list(example.labels.tags) for example in examples],
+        coarse=[example.is_coarse(coarse_width_m) for example in examples],
     )
 
 
@@ -38,7 +41,16 @@ def words_in(captions: Iterable[Sequence[str]]) -> list[str]:
 def finish_model(path: Path, info: ModelInfo, gallery: Gallery) -> ModelFolder:
     """`path` holds the encoder's and the decoder's weights."""
     gallery.write(path / GALLERY, checksum(path / ENCODER))
-    classes, probe = fit_probe(gallery)
+    lessons: list[str] = []
+    if info.tagger:
+        lessons, probe = fit_lessons(
+            gallery, {*info.tagger.classes, *(t.name for t in info.tagger.tags)}
+        )
+        classes = sorted({*info.tagger.classes, *filter(None, gallery.classes)})
+    else:
+        classes, probe = fit_probe(gallery)
     probe.write(path / PROBE)
     words = sorted({*info.words, *words_in(gallery.captions)})
-    return seal(path, info.model_copy(update={"classes": classes, "words": words}))
+    return seal(
+        path, info.model_copy(update={"classes": classes, "lessons": lessons, "words": words})
+    )

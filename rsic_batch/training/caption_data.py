@@ -1,23 +1,24 @@
 """What the captioner learns from that training never changes: maps, prompts and LM states."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from zlib import crc32
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from rsic_batch.inference.heads import Classes, Heads
+from rsic_batch.datasets.example import Example
 from rsic_batch.inference.info import Selection
-from rsic_batch.inference.retrieve import Retriever
+from rsic_batch.inference.retrieve import Query, Retriever
 from rsic_batch.models.decoder.captioner import Captioner
 from rsic_batch.models.decoder.language_model import Prompt
+from rsic_batch.models.lexicon import Lexicon
 from rsic_batch.models.spec import PromptKind
 from rsic_batch.retrieval.gallery import Gallery
 from rsic_batch.retrieval.shards import ShardedIndex
 from rsic_batch.training.images import Batch, Images
-from rsic_batch.training.linear import fit_probe
 from rsic_batch.training.workspace import Cache, Workspace
 
 _RETRIEVED_AT_ONCE = 1024
@@ -40,22 +41,34 @@ class CaptionData:
         return torch.stack([self.images.view(image, view) for view, image in views])
 
 
+def with_plainer_captions(examples: Sequence[Example], lexicon: Lexicon) -> list[Example]:
+    """Each caption also with no describing word, and with about half of them.
+
+    The search forbids the words that the tagger does not see, so the decoder must do without.
+    """
+
+    def forms(caption: str) -> Iterable[str]:
+        phrases = lexicon.split(caption)
+        some = {p for p in phrases if lexicon.named(p) or crc32(f"{p}{caption}".encode()) % 2}
+        return caption, lexicon.plain(caption), lexicon.shortened(caption, some)
+
+    return [
+        replace(e, captions=tuple(dict.fromkeys(f for c in e.captions for f in forms(c) if f)))
+        for e in examples
+    ]
+
+
 def retrieve_prompts(
     gallery: Gallery,
     embeddings: NDArray[np.float32],
-    digests: Sequence[str],
+    queries: Sequence[Query],
     kind: PromptKind,
     selection: Selection,
 ) -> list[list[str]]:
     """What the engine would prompt with, had the gallery never seen these images."""
-    classes = Heads(*fit_probe(gallery)).classify(embeddings)
     retrieve = Retriever(gallery, ShardedIndex.of(gallery.embeddings), kind, selection)
-    prompts = []
-    for first in range(0, len(embeddings), _RETRIEVED_AT_ONCE):
-        rows = slice(first, first + _RETRIEVED_AT_ONCE)
-        own = Classes(classes.names[rows], classes.probabilities[rows])
-        prompts += [each.prompt for each in retrieve(embeddings[rows], own, digests[rows])]
-    return prompts
+    chunks = (slice(i, i + _RETRIEVED_AT_ONCE) for i in range(0, len(queries), _RETRIEVED_AT_ONCE))
+    return [each.prompt for rows in chunks for each in retrieve(embeddings[rows], queries[rows])]
 
 
 class LanguageStates:

@@ -1,21 +1,28 @@
 """A run's work on decoders: the writer of the gallery's text, and the captioner itself."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle
 
 import torch
 
 from rsic_batch.datasets.example import Example
 from rsic_batch.inference import networks
 from rsic_batch.inference.folder import DECODER
+from rsic_batch.inference.plans import Plan
+from rsic_batch.inference.retrieve import Query
 from rsic_batch.models.decoder.lstm import LstmDecoder
 from rsic_batch.models.encoder import Encoder
+from rsic_batch.models.lexicon import Lexicon
 from rsic_batch.retrieval.gallery import Gallery
-from rsic_batch.training.caption_data import CaptionData, retrieve_prompts
+from rsic_batch.training.caption_data import CaptionData, retrieve_prompts, with_plainer_captions
 from rsic_batch.training.captioner_task import CaptionerTask
 from rsic_batch.training.context import RunContext
 from rsic_batch.training.encoder_steps import embeddings_of
 from rsic_batch.training.features import cache_views
+from rsic_batch.training.images import Images
+from rsic_batch.training.linear import fit_probe
 from rsic_batch.training.recipe import CaptionerRecipe, Schedule
 from rsic_batch.training.workspace import Cache
 
@@ -58,8 +65,14 @@ def fit_captioner(
 ) -> CaptionerTask:
     spec, job, encoder = recipe.model, run.job, encoded.encoder
     source = run.source if run.source and run.source.info.captioner == spec else None
+    # A tagger that was trained on these images plans their captions, as it will for any tile.
+    checked = (
+        encoder.tagger and run.recipe.encoder.schedule.epochs and not recipe.encoder_learning_rate
+    )
+    lexicon = Lexicon(encoder.tagger.spec.tags) if encoder.tagger and checked else None
+    examples = with_plainer_captions(job.train, lexicon) if lexicon else job.train
     vocabulary = networks.load_vocabulary(spec, source.info.pieces if source else [])
-    vocabulary = vocabulary.extended(text for example in job.train for text in example.captions)
+    vocabulary = vocabulary.extended(text for example in examples for text in example.captions)
     torch.manual_seed(run.recipe.seed)
     captioner = networks.new_captioner(spec, encoder, vocabulary, run.hardware)
     if source:
@@ -67,19 +80,32 @@ def fit_captioner(
     elif start:
         captioner.decoder.grow_from(start.state_dict())
 
-    def prompts(features: Cache, digests: list[str]) -> list[list[str]]:
-        if not captioner.prompted:
-            return [[]] * len(features)
-        embeddings, repeated = embeddings_of(encoder, features), len(features) // len(digests)
-        return retrieve_prompts(
-            encoded.gallery, embeddings, digests * repeated, spec.prompt, run.recipe.selection
-        )
+    classes, probe = fit_probe(encoded.gallery) if captioner.prompted else ([], None)
 
-    images = run.images(job.train, recipe.augment)
-    train = CaptionData(images, encoded.features, prompts(encoded.features, job.digests))
+    def data(images: Images, features: Cache, digests: Sequence[str]) -> CaptionData:
+        if not probe:
+            return CaptionData(images, features, [[]] * len(features))
+        embeddings, width = embeddings_of(encoder, features), run.recipe.coarse_width_m
+        queries = [
+            Query(
+                name,
+                lexicon and Plan.of_caption(e.captions[0], lexicon),
+                e.is_coarse(width),
+                digest,
+            )
+            for name, e, digest in zip(
+                probe.classify(embeddings, classes).names, cycle(images.examples), cycle(digests)
+            )
+        ]
+        prompts = retrieve_prompts(
+            encoded.gallery, embeddings, queries, spec.prompt, run.recipe.selection
+        )
+        return CaptionData(images, features, prompts)
+
+    train = data(run.images(examples, recipe.augment), encoded.features, job.digests)
     held_out = run.images(job.validation, "none")
     features = cache_views(run.trainer, "validation", encoder, held_out, 1, recipe.cached_maps)
-    validation = CaptionData(held_out, features, prompts(features, [""]))
+    validation = data(held_out, features, [""])
     backbone = encoder.backbone.requires_grad_() if recipe.encoder_learning_rate else None
     width = run.recipe.selection.beam_width
     task = CaptionerTask(captioner, backbone, recipe, train, validation, width)

@@ -12,7 +12,10 @@ from rsic_batch.training.job import TrainingJob
 def model_card(job: TrainingJob, info: ModelInfo, scores: ValidationScores) -> str:
     counts = Counter(example.dataset for example in job.train)
     data = ", ".join(f"{count:,} images of {name}" for name, count in counts.items())
-    table = "\n".join(f"| `{name}` | {b:.3f} | {c:.2f} |" for name, (b, c) in scores.items())
+    metrics = list(scores["fusion"])
+    rows = [["Decoder", *metrics], ["---"] * (1 + len(metrics))]
+    rows += [[f"`{name}`", *(f"{v:.3f}" for v in own.values())] for name, own in scores.items()]
+    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     author = "written by a model" if job.recipe.writer else "the datasets' own"
     recipe = yaml.safe_dump(job.recipe.model_dump(mode="json", exclude={"card"}), sort_keys=False)
     return f"""# {info.name}
@@ -26,11 +29,9 @@ Classes: {", ".join(info.classes) or "none"}.
 {job.recipe.card}
 ## Validation
 
-On {len(job.validation):,} held-out images, with a simple tokeniser. The vote's settings were chosen
+On {len(job.validation):,} held-out images, with a simple tokeniser. The model was calibrated
 on these images, so compare models with `rsic evaluate` on a test split.
 
-| Decoder | BLEU-4 | CIDEr |
-|---|---|---|
 {table}
 
 ## Recipe

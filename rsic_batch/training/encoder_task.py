@@ -1,24 +1,28 @@
-"""Fine-tune the backbone so that images with like classes and like captions lie close."""
+"""Fine-tune the encoder on classes, captions and, where there are any, tags and a teacher."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from math import inf, log
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from rsic_batch.datasets.augment import not_ground
+from rsic_batch.choices import OutlierKind
+from rsic_batch.datasets.augment import not_ground, other_season
 from rsic_batch.datasets.example import Example
 from rsic_batch.models.backends.hardware import Hardware
-from rsic_batch.models.encoder import Backbone
+from rsic_batch.models.encoder import Encoder, Maps
 from rsic_batch.retrieval.consensus import count_images_by_phrase, phrases_of
 from rsic_batch.training import distributed
 from rsic_batch.training.images import Batch, Images, prefetch
 from rsic_batch.training.loop import Task, Validation
 from rsic_batch.training.recipe import EncoderRecipe
+from rsic_batch.training.tag_targets import TagTargets
 
 _TEMPERATURE = 0.1
 _PROJECTION_SIZE = 128
@@ -36,17 +40,41 @@ def supcon_loss(projections: Tensor, labels: Tensor) -> Tensor:
     return per_anchor.sum() / positives.any(1).sum().clamp(min=1)
 
 
+def outlier_kinds(recipe: EncoderRecipe, encoder: Encoder) -> list[OutlierKind]:
+    """Less cloud, if the encoder has a class for it."""
+    classes = encoder.tagger.spec.classes if encoder.tagger else ()
+    return [kind for kind in recipe.outlier_kinds if kind != "cloud" or kind not in classes]
+
+
+class _Sample(NamedTuple):
+    tile: Tensor
+    image: int  # its place among the examples
+    example: Example | None  # None for an outlier
+    wording: bool = True  # whether the captions' describing words still hold
+    distilled: bool = False  # whether the teacher's embedding of the image does
+
+
 class EncoderTask(Task):
+    """`teacher` has a target [E] for each of `images`. `coarse_width_m` is the recipe's."""
+
     def __init__(
         self,
-        backbone: Backbone,
+        encoder: Encoder,
         recipe: EncoderRecipe,
         images: Images,
         validation: Images,
         hardware: Hardware,
+        teacher: Tensor | None,
+        coarse_width_m: float,
     ) -> None:
         super().__init__()
-        self.backbone = backbone.to(memory_format=torch.channels_last)
+        self.backbone = backbone = encoder.backbone.to(memory_format=torch.channels_last)
+        self.tagger, self._teacher = encoder.tagger, teacher
+        self.projection = None if teacher is None else encoder.projection
+        self._tags = encoder.tagger and TagTargets(encoder.tagger, coarse_width_m)
+        if self._tags:
+            self._tags.start_from(images.examples)
+        self._kinds = outlier_kinds(recipe, encoder)
         self._epoch_images = images.balanced()
         self.sizes = [()] * len(self._epoch_images)
         self._recipe, self._images, self._validation = recipe, images, validation
@@ -81,37 +109,50 @@ class EncoderTask(Task):
             images = replace(images, size=self._recipe.early_size)
         for item in items:
             image, rng = self._epoch_images[item], images.generator(item, epoch)
-            is_outlier = rng.random() < self._recipe.outliers
+            drawn = rng.random() < self._recipe.outliers
             for view in range(self._recipe.views):
                 tile = images.changed(image, item, epoch, view)
-                example = None if is_outlier else images.examples[image]
-                rows.append((not_ground(tile, rng) if is_outlier else tile, image, example))
+                sample = _Sample(tile, image, images.examples[image], distilled=True)
+                if drawn:
+                    sample = self._drawn(sample, rng)
+                elif rng.random() < self._recipe.seasons:
+                    sample = sample._replace(tile=other_season(tile, rng), wording=False)
+                rows.append(sample)
         return self._collate(rows)
 
+    def _drawn(self, sample: _Sample, rng: np.random.Generator) -> _Sample:
+        kind = self._recipe.outlier_kinds[rng.integers(len(self._recipe.outlier_kinds))]
+        tile, example = not_ground(sample.tile, kind, rng), None
+        if kind not in self._kinds and sample.example:
+            below = sample.example.labels
+            labels = below._replace(tags=("cloud",), maybe=(*below.tags, "water"))
+            example = replace(sample.example, captions=("cloud",), scene_class=None, labels=labels)
+        return _Sample(tile, sample.image, example, wording=False)
+
     def forward(self, batch: Batch) -> Tensor:
-        return self._loss(self.backbone(batch["tiles"]).pooled(), batch)
+        return self._loss(self.backbone(batch["tiles"]), batch)
 
     def validate(self) -> Validation:
         def load(items: Tensor) -> Batch:
             images, rows = self._validation, product(items.tolist(), range(self._recipe.views))
             return self._collate(
-                [(images.view(i, view), i, images.examples[i]) for i, view in rows]
+                [_Sample(images.view(i, view), i, images.examples[i]) for i, view in rows]
             )
 
         # Shuffled, since SupCon means little in a batch of one class.
         order = torch.randperm(len(self._validation.examples), generator=torch.Generator())
         losses, right = [], []
         for batch in prefetch(load, order.split(_VALIDATION_BATCH), self._hardware):
-            pooled = self.backbone(batch["tiles"]).pooled()
-            losses.append(self._loss(pooled, batch))
-            right.append((self.classify(pooled).argmax(1) == batch["labels"])[batch["labels"] >= 0])
+            maps, labels = self.backbone(batch["tiles"]), batch["labels"]
+            losses.append(self._loss(maps, batch))
+            right.append((self.classify(maps.pooled()).argmax(1) == labels)[labels >= 0])
         figures = {"loss": float(torch.stack(losses).mean())}
         if self._recipe.losses.classes and len(known := torch.cat(right)):
             figures["accuracy"] = float(known.float().mean())
         return Validation(-figures["loss"], figures)
 
-    def _loss(self, pooled: Tensor, batch: Batch) -> Tensor:
-        weights, labels = self._recipe.losses, batch["labels"]
+    def _loss(self, maps: Maps, batch: Batch) -> Tensor:
+        weights, labels, pooled = self._recipe.losses, batch["labels"], maps.pooled()
         projections = normalize(self.project(pooled).float())
         supcon = supcon_loss(distributed.gather(projections), distributed.gather(labels))
         known = labels >= 0
@@ -122,15 +163,20 @@ class EncoderTask(Task):
             label_smoothing=0.1,
         )
         words = cross_entropy(self.describe(pooled).float(), batch["phrases"])
-        return (
-            weights.supcon * supcon
-            + weights.classes * (classes * known).mean()
-            + weights.words * words
-        )
+        loss = weights.supcon * supcon + weights.classes * (classes * known).mean()
+        loss = loss + weights.words * words
+        if self.tagger and self._tags:
+            logits = self.tagger(pooled, maps.peaks(), batch["coarse"])
+            loss = loss + weights.tags * self._tags.loss(logits, batch["tags"], batch["coarse"])
+        if self.projection and "teacher" in batch:
+            embeddings = normalize(self.projection(normalize(pooled)).float())
+            distances = 1 - (embeddings * batch["teacher"]).sum(1)
+            loss = loss + weights.teacher * (distances * batch["teacher"].any(1)).mean()
+        return loss
 
-    def _collate(self, rows: Sequence[tuple[Tensor, int, Example | None]]) -> Batch:
+    def _collate(self, rows: Sequence[_Sample]) -> Batch:
         labels, phrases = [], torch.zeros(len(rows), len(self._phrases) + 1)
-        for target, (_, item, example) in zip(phrases, rows, strict=True):
+        for target, (_, item, example, *_) in zip(phrases, rows, strict=True):
             if example is None:
                 labels.append(len(self._classes))
                 target[-1] = 1
@@ -140,5 +186,14 @@ class EncoderTask(Task):
             counts = sum((c for text in example.captions for c in phrases_of(text, 2)), Counter())
             found = [(*self._phrases[p], n) for p, n in counts.items() if p in self._phrases]
             target[[i for i, _, _ in found]] = torch.tensor([w * n for _, w, n in found])
-        tiles = torch.stack([tile for tile, _, _ in rows])
-        return {"tiles": tiles, "labels": torch.tensor(labels), "phrases": normalize(phrases, p=1)}
+        tiles = torch.stack([row.tile for row in rows])
+        batch = {"tiles": tiles, "labels": torch.tensor(labels), "phrases": normalize(phrases, p=1)}
+        if tags := self._tags:
+            batch["tags"] = torch.stack([tags.of(row.example, row.wording) for row in rows])
+            batch["coarse"] = torch.tensor(
+                [bool(r.example and tags.is_coarse(r.example)) for r in rows]
+            )
+        if self._teacher is not None:
+            targets = [self._teacher[row.image * row.distilled] * row.distilled for row in rows]
+            batch["teacher"] = torch.stack(targets)
+        return batch

@@ -42,7 +42,8 @@ def add_to_gallery(
         tiles = in_threads(lambda e: load_image(e, size), examples[first : first + _IMAGES_AT_ONCE])
         with torch.inference_mode():
             embeddings.append(encoder(torch.from_numpy(np.stack(tiles))).embeddings)
-    added = gallery_of(examples, in_threads(digest, examples), np.concatenate(embeddings), "user")
+    digests, coarse_width_m = in_threads(digest, examples), source.info.coarse_width_m
+    added = gallery_of(examples, digests, np.concatenate(embeddings), "user", coarse_width_m)
 
     with TemporaryDirectory() as folder:
         path = Path(folder)

@@ -9,8 +9,10 @@ from typing import Any
 
 from rsic_batch.datasets.example import Example, digest, in_threads
 from rsic_batch.datasets.read import read_dataset
+from rsic_batch.datasets.words import read_tags
 from rsic_batch.errors import InputError
 from rsic_batch.inference.folder import FILES, INFO, ModelFolder, open_model
+from rsic_batch.models.spec import Tag
 from rsic_batch.retrieval.consensus import tidy
 from rsic_batch.storage import TEMPORARY_PREFIX, Location, locate
 from rsic_batch.training.recipe import Recipe, load_recipe
@@ -24,6 +26,7 @@ class TrainingJob:
     train: list[Example]
     digests: list[str]  # of `train`
     validation: list[Example]
+    tags: tuple[Tag, ...]  # of the datasets, with the words that name them
     output: Location
     source: str | None  # the model to start from
     fingerprint: str
@@ -51,7 +54,11 @@ def plan_job(
         raise InputError(f"{datasets[0]} has {len(train)} training images. It needs two or more.")
     # Hashing decodes every image, so an unreadable one is found now and not an hour in.
     digests = in_threads(digest, train + validation)
-    described = [(e.id, e.captions, e.scene_class) for e in train + validation]
+    tagger = source and source.info.tagger
+    tags = read_tags(datasets, train, tagger.tags if tagger else ())
+    if settings.encoder.teacher and not settings.encoder.model.embedding_size:
+        raise InputError("A recipe with an encoder.teacher needs an encoder.model.embedding_size.")
+    described = [(e.id, e.captions, e.scene_class, e.labels) for e in train + validation], tags
     facts = (
         settings.model_dump_json(exclude={"card"}),
         described,
@@ -65,7 +72,7 @@ def plan_job(
         else str(from_model if from_model == "starter" else locate(from_model))
     )
     return TrainingJob(
-        settings, train, digests[: len(train)], validation, output, start, fingerprint
+        settings, train, digests[: len(train)], validation, tags, output, start, fingerprint
     )
 
 
@@ -103,6 +110,7 @@ def _inherited(source: ModelFolder | None) -> dict[str, Any]:
         return {}
     info = source.info.model_dump()
     kept = {key: info[key] for key in ("gsd_m", "max_gsd_m", "class_names", "selection")}
+    kept |= {"coarse_width_m": info["coarse_width_m"]} if info["coarse_width_m"] else {}
     return kept | {part: {"model": info[part]} for part in ("encoder", "captioner")}
 
 

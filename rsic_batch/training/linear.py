@@ -1,16 +1,19 @@
 """Linear maps fitted to frozen features: the projection, the outlier test and the class probe."""
 
+from collections.abc import Container
+
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, normalize
+from torch.nn.functional import cross_entropy, normalize, pad
 
 from rsic_batch.inference.heads import Probe
 from rsic_batch.models.encoder import Encoder
 from rsic_batch.retrieval.gallery import Gallery
 
 _ENOUGH_EXAMPLES = 50  # of one class, to cover the ways it can look
-_MOST_HEAD_START = 1.5
+_MOST_BIAS = 1.5
+_LESSON_PENALTY = 0.01
 
 
 @torch.enable_grad()
@@ -34,17 +37,19 @@ def softmax_regression(
     return weight.detach(), bias.detach()
 
 
-def fit_heads(encoder: Encoder, ground: Tensor, outliers: Tensor) -> None:
-    """From pooled features of real images, and of drawn cloud and noise."""
+def principal_axes(rows: Tensor, count: int) -> Tensor:
+    """[count, F], in the float16 steps that they are stored in. Any beyond F are zero."""
+    _, axes = torch.linalg.eigh(rows.T.cov().double())
+    kept = axes.flip(1).T[:count].half().float()
+    return pad(kept, (0, 0, 0, count - len(kept)))
+
+
+def fit_heads(encoder: Encoder, ground: Tensor, outliers: Tensor, distilled: bool) -> None:
+    """From pooled features of real images and of drawn outliers. A `distilled` projection stays."""
     ground = normalize(ground)
-    if isinstance(encoder.projection, nn.Linear):
-        _, axes = torch.linalg.eigh(ground.T.cov().double())
-        components = torch.zeros_like(encoder.projection.weight, device="cpu")
-        kept = min(components.shape)
-        components[:kept] = axes.flip(1).T[:kept].half()  # as they will be stored
-        encoder.projection.load_state_dict(
-            {"weight": components, "bias": -components @ ground.mean(0)}
-        )
+    if isinstance(encoder.projection, nn.Linear) and not distilled:
+        axes = principal_axes(ground, encoder.projection.out_features)
+        encoder.projection.load_state_dict({"weight": axes, "bias": -axes @ ground.mean(0)})
     labels = torch.cat([torch.zeros(len(ground)), torch.ones(len(outliers))]).long()
     features = torch.cat([ground, normalize(outliers)])
     weight, bias = softmax_regression(features, labels, 2, penalty=1e-5)
@@ -61,5 +66,20 @@ def fit_probe(gallery: Gallery) -> tuple[list[str], Probe]:
     targets = torch.tensor(list(labels.values()))
     weight, bias = softmax_regression(features, targets, len(classes), 3e-5, balanced=True)
     # A few examples span less than their class does, so the fit draws its border too close.
-    bias += (_ENOUGH_EXAMPLES / targets.bincount()).log().clamp(0, _MOST_HEAD_START)
+    bias += (_ENOUGH_EXAMPLES / targets.bincount()).log().clamp(0, _MOST_BIAS)
     return classes, Probe(weight.numpy(), bias.numpy())
+
+
+def fit_lessons(gallery: Gallery, known: Container[str]) -> tuple[list[str], Probe]:
+    """The gallery's tags and classes that are not `known`, each fitted against all the rest."""
+    held = [{*tags, name} for tags, name in zip(gallery.tags, gallery.classes, strict=True)]
+    lessons = sorted({name for each in held for name in each if name and name not in known})
+    features = torch.from_numpy(gallery.embeddings.astype(np.float32))
+    probe = Probe(
+        np.zeros((len(lessons), features.shape[1]), np.float32), np.zeros(len(lessons), np.float32)
+    )
+    for row, lesson in enumerate(lessons):
+        labels = torch.tensor([lesson in each for each in held]).long()
+        weight, bias = softmax_regression(features, labels, 2, _LESSON_PENALTY / len(labels))
+        probe.weight[row], probe.bias[row] = weight.diff(dim=0)[0], bias.diff()[0]
+    return lessons, probe

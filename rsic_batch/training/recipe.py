@@ -8,9 +8,9 @@ from typing import Any, Literal
 import yaml
 from pydantic import Field, ValidationError
 
-from rsic_batch.choices import Augmentation
+from rsic_batch.choices import Augmentation, OutlierKind
 from rsic_batch.errors import InputError
-from rsic_batch.inference.info import Selection, StrictModel
+from rsic_batch.inference.info import COARSE_WIDTH_M, Selection, StrictModel
 from rsic_batch.models.spec import CaptionerSpec, EncoderSpec
 from rsic_batch.storage import locate
 
@@ -38,6 +38,10 @@ class Losses(StrictModel):
     classes: float = Field(default=1.0, ge=0)
     words: float = Field(default=2.0, ge=0)
     """Predicting the words and word pairs of the image's captions."""
+    tags: float = Field(default=1.0, gt=0)
+    """The tagger's, where the datasets have tags."""
+    teacher: float = Field(default=4.0, gt=0)
+    """The cosine distance from the teacher's embedding, where there is a teacher."""
 
 
 class EncoderRecipe(StrictModel):
@@ -54,7 +58,15 @@ class EncoderRecipe(StrictModel):
     frozen_share: float = Field(default=0.3, ge=0, lt=1)
     """The share of the backbone's layers, from its input, that is not trained."""
     outliers: float = Field(default=0.02, ge=0, lt=1)
-    """The share of images replaced by drawn cloud or noise, to learn what is not ground."""
+    """The share of images replaced by drawn `outlier_kinds`, to learn what is not ground."""
+    outlier_kinds: tuple[OutlierKind, ...] = Field(default=("cloud", "noise"), min_length=1)
+    """Where the datasets have a tag `cloud`, drawn cloud is an example of it and no outlier."""
+    seasons: float = Field(default=0, ge=0, lt=1)
+    """The share of images whose vegetation is recoloured, as in another season."""
+    drop_path: float = Field(default=0, ge=0, lt=1)
+    """The rate of stochastic depth."""
+    teacher: str | None = None
+    """A SigLIP model, by hub name or folder, whose image embedding is distilled."""
 
 
 class CaptionerRecipe(StrictModel):
@@ -80,6 +92,8 @@ class Recipe(StrictModel):
     seed: int = Field(default=0, ge=0)
     gsd_m: float = Field(default=0.5, gt=0)
     max_gsd_m: float = Field(default=15, gt=0)
+    coarse_width_m: float = Field(default=COARSE_WIDTH_M, gt=0)
+    """An image this wide on the ground is coarse, and only compared with other coarse ones."""
     held_out: float | None = Field(default=None, gt=0, lt=1)
     """Validate on this seeded share of the train split, and leave the datasets' `val` unused."""
     class_names: dict[str, str] = Field(default_factory=dict)
@@ -93,7 +107,7 @@ class Recipe(StrictModel):
     encoder: EncoderRecipe = EncoderRecipe()
     captioner: CaptionerRecipe = CaptionerRecipe()
     selection: Selection = Selection()
-    """`sharpness`, `caution`, `decoder_share` and `fluency` are then chosen on validation."""
+    """Without tags, `sharpness`, `caution`, `decoder_share` and `fluency` are then tuned."""
 
 
 def load_recipe(recipe: str | Path | Mapping[str, Any], base: Mapping[str, Any] = {}) -> Recipe:

@@ -19,27 +19,29 @@ from rsic_batch.training.workspace import Cache
 def run_job(job: TrainingJob, gpu: bool = True) -> None:
     run, recipe = RunContext(job, Hardware.detect(gpu=gpu)), job.recipe.captioner
     examples, writer = job.train, None
-    author: Author = "dataset"
     encoder = fine_tuned_encoder(run)
     # A starting model's heads and examples stay for as long as its encoder does.
     kept = None if job.recipe.encoder.schedule.epochs else run.source
+    author: Author = "tuning" if kept and kept.info.tagger else "dataset"
 
     def encoded(features: Cache) -> EncodedImages:
         plain = embeddings_of(encoder, features)[: len(examples)]
-        gallery = gallery_of(examples, job.digests, plain, author).without_strays()
+        gallery = gallery_of(
+            examples, job.digests, plain, author, job.recipe.coarse_width_m
+        ).without_strays()
         return EncodedImages(encoder, features, kept.gallery().joined(gallery) if kept else gallery)
 
     views, maps = recipe.views, recipe.cached_maps
     features = encode_training_images(run, "features", encoder, views, maps, new_heads=not kept)
     if job.recipe.writer:
         writer, examples = write_gallery_text(run, encoded(features), job.recipe.writer)
-        author = "model"
+        author = "model" if author == "dataset" else author
     captioner = fit_captioner(run, "captioner", recipe, encoded(features), writer).captioner
     if recipe.encoder_learning_rate:
-        kept = None
+        kept = encoder.tagger = None  # Both were fitted to the backbone as it was.
+        author = "dataset" if author == "tuning" else author
         features = encode_training_images(run, "final-features", encoder, 1, (), new_heads=True)
     distributed.barrier()
     if distributed.is_main():
-        calibration = kept.info.calibration if kept else None
-        publish(run, encoder, captioner, encoded(features).gallery, calibration)
+        publish(run, encoder, captioner, encoded(features).gallery, kept and kept.info)
         run.clean_up()

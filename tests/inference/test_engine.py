@@ -9,7 +9,7 @@ from rsic_batch.choices import Decoder
 from rsic_batch.evaluation.explain import attention_by_word
 from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import open_model
-from rsic_batch.inference.heads import Classes
+from rsic_batch.inference.heads import Classes, Probe
 from rsic_batch.models.backends import cpu
 from rsic_batch.retrieval.shards import ShardedIndex
 from tests.tiny import GROUNDS, paint, sentences
@@ -49,24 +49,27 @@ def test_batches_and_shards_change_nothing(tiny_model, engine, tiles):
 
 def test_running_out_of_memory_leads_to_smaller_batches(tiny_model, engine, tiles, monkeypatch):
     starved = CaptionEngine(open_model(tiny_model), precision="float32")
-    maps = starved.encode.encoder.maps
+    maps = starved.encode.fast.maps
 
     def few(batch):
         if len(batch) > 5:
             raise torch.OutOfMemoryError
         return maps(batch)
 
-    monkeypatch.setattr(starved.encode.encoder, "maps", few)
+    monkeypatch.setattr(starved.encode.fast, "maps", few)
     assert starved(tiles).caption == engine(tiles).caption
 
 
-def test_bfloat16_gives_the_same_rows(tiny_model, engine, tiles, monkeypatch):
+def test_bfloat16_gives_the_same_classes_and_true_captions(tiny_model, engine, tiles, monkeypatch):
     monkeypatch.setattr(cpu, "has_bfloat16", lambda: True)
     fast = CaptionEngine(open_model(tiny_model))
     assert fast.hardware.dtype == torch.bfloat16
     rough, exact = fast(tiles), engine(tiles)
-    assert (rough.caption, rough.scene_class) == (exact.caption, exact.scene_class)
-    np.testing.assert_allclose(rough.confidence, exact.confidence, atol=0.02)
+    assert rough.scene_class == exact.scene_class
+    # A ground's two captions tie, so either may win.
+    for caption, name in zip(rough.caption, exact.scene_class, strict=True):
+        assert caption in sentences(GROUNDS[name][1])
+    np.testing.assert_allclose(rough.embedding, exact.embedding, atol=0.03)
 
 
 def test_attention_has_a_picture_for_each_word(engine, tiles):
@@ -76,10 +79,10 @@ def test_attention_has_a_picture_for_each_word(engine, tiles):
     np.testing.assert_allclose(pictures.sum((1, 2)), 1, atol=0.05)
 
 
-def test_the_named_neighbour_is_one_that_guided_the_caption(tiny_model, tiles):
+def test_the_named_neighbour_is_one_that_guided_the_caption(tiny_model, tiles, monkeypatch):
     engine, forest = CaptionEngine(open_model(tiny_model), "retrieval"), tiles[:1]
     nearest = engine(forest)
-    engine.heads.classify = lambda _: Classes(["sand"], np.ones(1))
+    monkeypatch.setattr(Probe, "classify", lambda *_: Classes(["sand"], np.ones(1)))
     found = engine(forest)
     assert "sand" in found.caption[0] and "sand" in found.neighbour_id[0]
     assert found.neighbour_caption[0] in GROUNDS["sand"][1]

@@ -3,9 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rsic_batch.inference.heads import Classes
 from rsic_batch.inference.info import Selection
-from rsic_batch.inference.retrieve import Retriever
+from rsic_batch.inference.retrieve import Query, Retriever
 from rsic_batch.retrieval.gallery import Gallery
 from rsic_batch.retrieval.shards import ShardedIndex
 from rsic_batch.training.linear import fit_probe
@@ -29,10 +28,10 @@ def gallery_of(*groups):
     )
 
 
-def retrieved(gallery, degrees, name, neighbours=50, barred=None):
+def retrieved(gallery, degrees, name, neighbours=50, barred=""):
     index, selection = ShardedIndex.of(gallery.embeddings, 3), Selection(neighbours=neighbours)
     retrieve = Retriever(gallery, index, "consensus", selection)
-    return retrieve(at(degrees)[None], Classes([name], np.ones(1)), barred and [barred])[0]
+    return retrieve(at(degrees)[None], [Query(name, digest=barred)])[0]
 
 
 def candidates(*arguments, **options):
@@ -47,7 +46,8 @@ def test_a_training_image_retrieves_neither_itself_nor_its_copies():
 
 def test_only_a_rare_class_wins_a_tile_that_leans_slightly_the_other_way():
     galleries = [gallery_of((60, 0, "a", "field"), (size, 90, "a", "pier")) for size in (5, 55)]
-    assert [fit_probe(gallery)[1].classify(at(43)[None])[0][0] for gallery in galleries] == [1, 0]
+    fitted = map(fit_probe, galleries)
+    assert [p.classify(at(43)[None], names).names for names, p in fitted] == [["pier"], ["field"]]
 
 
 def test_a_class_captions_its_tiles_though_others_are_nearer():
@@ -60,8 +60,8 @@ def test_a_training_image_is_not_fetched_for_its_own_prompt():
     assert candidates(gallery, 10, "pier", neighbours=2, barred="a/9") == ["b pier"]
 
 
-@pytest.mark.parametrize(("degrees", "wanted"), [(10, "small field"), (-10, "large field")])
-def test_one_dataset_is_retrieved_and_a_small_one_has_a_bias(degrees, wanted):
+@pytest.mark.parametrize(("degrees", "wanted"), [(15, "small field"), (10, "large field")])
+def test_only_the_nearest_dataset_is_retrieved(degrees, wanted):
     gallery = gallery_of((50, 0, "large", "field"), (5, 25, "small", "field"))
     assert candidates(gallery, degrees, "field") == [wanted]
 

@@ -1,6 +1,6 @@
 """The networks of one model, set up to write and score sentences quickly."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf
 
@@ -82,12 +82,18 @@ class Prefilled:
             self._captioner.decoder, self._memory, self._captioner.prefix_cache, self._paths
         )
 
-    def generate(self, width: int, margin: float = 0.0, lag: float = inf) -> list[dict[str, float]]:
+    def generate(
+        self,
+        width: int,
+        margin: float = 0.0,
+        lag: float = inf,
+        guide: Callable[[Stepper], Stepper] = lambda model: model,
+    ) -> list[dict[str, float]]:
         """For each image, its best sentences and their log-probabilities, best first.
 
-        `width`, `margin` and `lag` are those of `beam_search`.
+        `width`, `margin` and `lag` are those of `beam_search`. `guide` may bias the model.
         """
-        found = beam_search(self.stepper(width), width, self._max_tokens, margin, lag)
+        found = beam_search(guide(self.stepper(width)), width, self._max_tokens, margin, lag)
         return self._vocabulary.sentences(found.tokens, found.scores)
 
     def score(self, captions: Sequence[Sequence[str]]) -> list[dict[str, float]]:

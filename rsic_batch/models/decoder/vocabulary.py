@@ -38,6 +38,13 @@ class Vocabulary:
         ]
         return pad_sequence([torch.tensor(row) for row in rows], True, START)
 
+    def spellings(self, phrase: str) -> set[tuple[int, ...]]:
+        """A phrase's tokens at the start of a sentence, and after another word."""
+        gap = " " * phrase[0].isalnum()
+        before, within, alone = self._split(["of", f"of{gap}{phrase}", phrase])
+        ways = [within[len(before) :], alone] if gap else [within[len(before) :]]
+        return {tuple(self._tokens.get(piece, UNKNOWN) for piece in way) for way in ways}
+
     def decode(self, tokens: Iterable[int]) -> str:
         pieces = [self.pieces[token - MARKS] for token in tokens if token >= MARKS]
         return str(self.tokenizer.backend_tokenizer.decode(pieces)).strip()
