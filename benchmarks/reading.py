@@ -20,7 +20,9 @@ from rasterio.transform import from_origin
 
 from benchmarks.mosaic import held_out, write_mosaic
 from rsic_batch.datasets.example import load_image
+from rsic_batch.pipeline.plan import make_plan
 from rsic_batch.scenes import TileSettings, find_sources, plan_scene, read_unit
+from rsic_batch.storage import locate
 
 TILE = 224
 GSD = 0.5
@@ -42,7 +44,17 @@ def write_sparse_scenes(folder: Path, count: int) -> None:
     ):
         pass
     for number in range(1, count):
-        (folder / f"{number}.tif").hardlink_to(first)
+        link_elsewhere(first, number)
+
+
+def link_elsewhere(scene: Path, number: int) -> None:
+    """Another scene at no cost in space: a link whose sidecar moves it east."""
+    link = scene.with_stem(str(number))
+    link.hardlink_to(scene)
+    place = f"{500_000 + number},{GSD},0,5000000,0,{-GSD}"
+    Path(f"{link}.aux.xml").write_text(
+        f"<PAMDataset><GeoTransform>{place}</GeoTransform></PAMDataset>"
+    )
 
 
 def read_ours(folder: Path) -> int:
@@ -62,8 +74,8 @@ def read_torchgeo(folder: Path) -> int:
 
 
 def plan(folder: Path) -> int:
-    scenes = [plan_scene(source, SETTINGS) for source in find_sources([folder])]
-    return sum(unit.planned for scene in scenes for unit in scene.units())
+    layer = locate(folder.with_suffix(".layer"))
+    return make_plan([folder], SETTINGS, layer, [], None, lambda scene: True).tiles_left()
 
 
 def best_of(repeats: int, work: Callable[[], int]) -> tuple[int, float]:

@@ -16,7 +16,8 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from benchmarks.cheap_stage import CheapEngine, noise, write_cheap_model, write_scene
-from rsic_batch.api.caption import Job, prepare
+from benchmarks.reading import link_elsewhere
+from rsic_batch.api.caption import CaptionJob, prepare
 from rsic_batch.layer.parts import Part, part_name
 from rsic_batch.layer.writer import write_layer
 from rsic_batch.pipeline.options import Options
@@ -34,15 +35,15 @@ class Cost(NamedTuple):
 
 
 def write_inputs(folder: Path, scenes: int) -> None:
-    """The scenes are hard links to one file."""
+    """The scenes are one file, linked many times and put in a different place each time."""
     write_cheap_model(folder / "model", _TILE_SIZE)
     side = _SCENE_SIDE * _TILE_SIZE
     first = write_scene(folder / "scenes/0.tif", noise(side, side))
     for number in range(1, scenes):
-        os.link(first, first.with_stem(str(number)))
+        link_elsewhere(first, number)
 
 
-def job_in(folder: Path, scenes: str = "scenes", ray: str | None = None) -> Job:
+def job_in(folder: Path, scenes: str = "scenes", ray: str | None = None) -> CaptionJob:
     options = Options(model=folder / "model", ray=ray)
     return prepare(folder / scenes, folder / "layer", options, CheapEngine)
 
@@ -85,7 +86,7 @@ def resume(folder: Path, scenes: int) -> None:
     started = time.perf_counter()
     job, original = job_in(folder), first.plan.records[0]
     planning_s = time.perf_counter() - started
-    with write_layer(job.run.layer, job.manifest, overwrite=False) as layer:
+    with write_layer(job.run.layer, job.revision) as layer:
         for record in [each for each in job.plan.records if each.id != original.id][:-1]:
             for unit in record.units:
                 source, copy = (

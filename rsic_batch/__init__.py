@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from rsic_batch.layer.failures import Failure as Failure
     from rsic_batch.layer.reader import Layer as Layer
     from rsic_batch.layer.reader import open_layer as open_layer
+    from rsic_batch.layer.remove import Removal as Removal
+    from rsic_batch.layer.remove import remove as remove
     from rsic_batch.layer.search import Filters as Filters
     from rsic_batch.layer.search import Hits as Hits
     from rsic_batch.layer.search import SearchIndex as SearchIndex
@@ -46,6 +48,7 @@ else:
         "layer.export": ["export"],
         "layer.failures": ["Failure"],
         "layer.reader": ["Layer", "open_layer"],
+        "layer.remove": ["Removal", "remove"],
         "layer.search": ["Filters", "Hits", "SearchIndex"],
         "layer.show": ["show"],
         "layer.status": ["Status", "status"],

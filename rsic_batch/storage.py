@@ -1,6 +1,7 @@
 """Files and folders, on a disk or in an `s3://` or `gs://` bucket, behind one small class."""
 
 import os
+import re
 import shutil
 import time
 import uuid
@@ -23,11 +24,29 @@ _PARALLEL_REQUESTS = 16
 _S3_ATTEMPTS = 6
 _GCS_RETRY_LIMIT = timedelta(minutes=1)
 _RETRY_DELAYS_S = (0.1, 0.5, 2.0)
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _Result = TypeVar("_Result")
 
 
 def is_url(location: object) -> bool:
     return "://" in str(location)
+
+
+def is_utf8(path: str) -> bool:
+    """Python stands in surrogates for the bytes of a name that is not."""
+    return not _SURROGATE.search(path)
+
+
+def moved_paths(path: str, near: "Location") -> Iterator[str]:
+    """Where an absolute path may lead now, if it was moved together with the folder `near`.
+
+    These are its endings, longest first, under `near` and each folder above.
+    """
+    names = path.strip("/").split("/")
+    folders = [Path(near.path), *Path(near.path).parents] if near.is_local else []
+    for start in range(len(names)):
+        ending = "/".join(names[start:])
+        yield from (f"{str(folder).rstrip('/')}/{ending}" for folder in folders)
 
 
 def s3_endpoint() -> str | None:
@@ -37,7 +56,10 @@ def s3_endpoint() -> str | None:
 def locate(location: "str | os.PathLike[str] | Location") -> "Location":
     """A path (made absolute) or a bucket URL. Nothing is opened yet."""
     if not is_url(location):
-        return Location(str(Path(str(location)).expanduser().resolve()))
+        path = os.path.realpath(Path(str(location)).expanduser())
+        if not is_utf8(path):
+            raise InputError(f"The path {os.fsencode(path)!r} is not UTF-8. Give another.")
+        return Location(path)
     scheme, _, rest = str(location).partition("://")
     if scheme == "file":
         return locate(rest)
@@ -147,11 +169,15 @@ class Location:
     def entries(self, recursive: bool = False) -> list[fs.FileInfo]:
         """The files and folders inside, in no set order; none if the folder does not exist."""
         selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
-        return list(self.filesystem.get_file_info(selector))
+        return list(filter(_has_utf8_name, self.filesystem.get_file_info(selector)))
+
+    def open(self) -> pa.NativeFile:
+        """For reading at any offset."""
+        return self.filesystem.open_input_file(self.path)
 
     def read(self) -> bytes:
         def once() -> bytes:
-            with self.filesystem.open_input_file(self.path) as file:
+            with self.open() as file:
                 return bytes(file.read())
 
         # Arrow gives up at once when an error's text is longer than the object that it asked for.
@@ -184,6 +210,14 @@ class Location:
                 self.filesystem.delete_file(self.path)
             elif self.exists():
                 self.filesystem.delete_dir(self.path)
+
+
+def _has_utf8_name(entry: fs.FileInfo) -> bool:
+    """Arrow can neither name nor open any other file, and none of ours is such."""
+    try:
+        return bool(entry.path)
+    except UnicodeDecodeError:
+        return False
 
 
 def _mapped(file: Path) -> pa.Buffer:

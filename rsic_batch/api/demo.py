@@ -7,7 +7,7 @@ from geopandas import GeoDataFrame
 from rsic_batch.api.caption import caption
 from rsic_batch.errors import InputError
 from rsic_batch.sample.drawing import draw_scene
-from rsic_batch.sample.picture import draw_captions
+from rsic_batch.sample.plot import draw_captions
 
 SCENE, LAYER, PICTURE = "drawn-scene.tif", "layer", "captions.png"
 

@@ -13,6 +13,7 @@ from rsic_batch.cli.explain import explain
 from rsic_batch.cli.export import export
 from rsic_batch.cli.gallery import gallery
 from rsic_batch.cli.output import err
+from rsic_batch.cli.remove import remove
 from rsic_batch.cli.search import search
 from rsic_batch.cli.status import status
 from rsic_batch.cli.summarize import summarize
@@ -26,7 +27,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-_LAYER_COMMANDS = demo, caption, status, search, export, summarize, view
+_LAYER_COMMANDS = demo, caption, status, remove, search, export, summarize, view
 for command in (*_LAYER_COMMANDS, train, evaluate, explain, check):
     app.command()(command)
 app.add_typer(gallery, name="gallery")

@@ -1,21 +1,26 @@
 """A caption layer, or a GIS file made from one, whose captions the user has corrected."""
 
+import json
 from dataclasses import replace
 from typing import Any
 
 import geopandas as gpd
 import numpy as np
+import pyarrow.parquet as pq
 import pyogrio
 import shapely
 from numpy.typing import NDArray
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from rsic_batch.datasets.assemble import Dataset, assemble
-from rsic_batch.datasets.example import Cut
-from rsic_batch.datasets.rows import Problem, Row, text_of
+from rsic_batch.datasets.example import Cut, Labels
+from rsic_batch.datasets.rows import Problem, Row, tags_of, text_of
 from rsic_batch.datasets.splits import seeded_split, split_of_file
 from rsic_batch.errors import InputError
-from rsic_batch.layer.manifest import Manifest, Settings
+from rsic_batch.layer.imagery import SceneFinder
+from rsic_batch.layer.manifest import Settings
+from rsic_batch.layer.reader import open_layer
+from rsic_batch.scenes import Scene
 from rsic_batch.storage import Location
 
 _WINDOW = ["col_off", "row_off", "width", "height"]
@@ -26,19 +31,27 @@ _MOST_SHARED_GROUND = 0.01  # Neighbours' edges cross a little once they are rep
 
 def read_maps(files: list[Location], root: Location, hold_out: bool) -> Dataset:
     """Each captioned tile is an example, and whole places are held out."""
-    rows, drawn, footprints = [], [], {}
+    rows, problems, footprints = [], {}, {}
     for file in files:
         tiles, settings = _read_tiles(file)
-        for number, tile in enumerate(tiles.iterfeatures(na="null"), 1):
-            origin = f"{file.name}, row {number}"
-            if tile["geometry"] and all(tile["properties"][name] is not None for name in _PLACE):
-                rows.append(_row(origin, tile["properties"], settings, split_of_file(file.name)))
-                footprints[origin] = tiles.geometry.iloc[number - 1]
-            else:
+        finder = SceneFinder(file.parent if file.is_file() else file, settings)
+        in_degrees = tiles.geometry.to_crs("OGC:CRS84") if tiles.crs else [None] * len(tiles)
+        features = zip(tiles.iterfeatures(na="null"), in_degrees, strict=True)
+        for number, (feature, footprint) in enumerate(features, 1):
+            origin, tile = f"{file.name}, row {number}", feature["properties"]
+            if not feature["geometry"] or any(tile[name] is None for name in _PLACE):
                 message = "it is no tile of a scene, as when a shape is drawn by hand. Remove it."
-                drawn.append(Problem("missing image", origin, message))
+                problems[origin] = Problem("missing image", origin, message)
+                continue
+            try:
+                scene = finder.scene_of(tile, footprint)
+            except InputError as error:
+                problems.setdefault(str(error), Problem("missing image", origin, str(error)))
+                continue
+            rows.append(_row(origin, tile, scene, split_of_file(file.name)))
+            footprints[origin] = tiles.geometry.iloc[number - 1]
     dataset = assemble(rows, root, hold_out=False)
-    dataset.problems += drawn
+    dataset.problems += problems.values()
     if hold_out and dataset.examples and not any(row.split for row in rows):
         _split_by_place(dataset, gpd.GeoSeries([footprints[e.origin] for e in dataset.examples]))
     return dataset
@@ -47,15 +60,24 @@ def read_maps(files: list[Location], root: Location, hold_out: bool) -> Dataset:
 def _read_tiles(file: Location) -> tuple[gpd.GeoDataFrame, Settings]:
     """The rows, and the settings with which their pixels were cut."""
     try:
-        if not file.is_file() or file.suffix == ".parquet":
-            settings = Settings() if file.is_file() else Manifest.read(file).settings
+        if not file.is_file():
+            tiles = open_layer(file).read()
+            notes = tiles.attrs
+        elif file.suffix == ".parquet":
             tiles = gpd.read_parquet(file.path, filesystem=file.filesystem)
+            stored = pq.read_schema(file.path, filesystem=file.filesystem).metadata
+            notes = tiles.attrs | {key.decode(): value for key, value in stored.items()}
         else:
             # By its path, so that edits which an open GIS still keeps beside the file are seen.
             source = file.path if file.is_local else file.read()
-            notes = pyogrio.read_info(source, layer=0)["layer_metadata"] or {}
-            settings = Settings.model_validate_json(notes.get("RSIC_SETTINGS", "{}"))
             tiles = gpd.read_file(source, layer=0)
+            is_json = file.suffix == ".geojson"
+            notes = (
+                json.loads(file.read())
+                if is_json
+                else pyogrio.read_info(source, layer=0)["layer_metadata"]
+            )
+        settings = Settings.model_validate_json((notes or {}).get("RSIC_SETTINGS", "{}"))
     except (ValueError, DataSourceError, DataLayerError) as error:
         raise InputError(f"{file} cannot be read as a map: {error}") from error
     tiles = tiles.rename(columns=str.lower)
@@ -67,16 +89,18 @@ def _read_tiles(file: Location) -> tuple[gpd.GeoDataFrame, Settings]:
     return tiles, settings
 
 
-def _row(origin: str, tile: dict[str, Any], settings: Settings, split: str | None) -> Row:
+def _row(origin: str, tile: dict[str, Any], scene: Scene, split: str | None) -> Row:
     col_off, row_off, width, height = (int(tile[name]) for name in _WINDOW)
+    crs = scene.georeference.crs if scene.needs_crs else None
     return Row(
         origin,
-        image=tile["scene"],
+        image=scene.name,
         captions=[text_of(tile["caption"])],
         scene_class=text_of(tile.get("scene_class")),
         split=text_of(tile.get("split") or split),
-        cut=Cut((col_off, row_off, width, height), settings.bands, settings.crs),
+        cut=Cut((col_off, row_off, width, height), scene.bands, crs),
         tile_id=tile["tile_id"],
+        labels=Labels(tags_of(tile.get("tags")), width_m=max(width, height) * scene.pixel_m),
     )
 
 

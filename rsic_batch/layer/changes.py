@@ -1,10 +1,12 @@
 """What a run may add to a folder. A layer never mixes two models, settings or scene files."""
 
+from collections.abc import Container, Sequence
+
 from rsic_batch.errors import InputError
 from rsic_batch.layer.lock import LOCK
-from rsic_batch.layer.manifest import MANIFEST, Manifest
+from rsic_batch.layer.manifest import MANIFEST, Manifest, SceneRecord
 from rsic_batch.layer.reader import part_files
-from rsic_batch.storage import TEMPORARY_PREFIX, Location
+from rsic_batch.storage import TEMPORARY_PREFIX, Location, storage_errors
 
 _OVERWRITE = "Use --overwrite to start the layer afresh, or another -o"
 
@@ -24,32 +26,30 @@ def existing_manifest(folder: Location) -> Manifest | None:
     return None
 
 
-def refuse_changes(layer: Location, old: Manifest, new: Manifest) -> None:
-    if changes := _changed_options(old, new):
-        raise InputError(f"{layer} was made with {'; and with '.join(changes)}. {_OVERWRITE}.")
-    fingerprints = {scene.id: scene.fingerprint for scene in old.scenes}
-    changed = [s for s in new.scenes if fingerprints.get(s.id, s.fingerprint) != s.fingerprint]
-    if not changed:
-        return
-    # A scene that has no rows yet, such as a truncated copy, may simply be replaced.
-    with_rows = {name.removeprefix("part-").rpartition("-")[0] for name in part_files(layer)}
-    if changed := [scene for scene in changed if scene.id in with_rows]:
-        others = f" (and {len(changed) - 1} more)" if len(changed) > 1 else ""
-        raise InputError(
-            f"{changed[0].source}{others} has changed since it was captioned into {layer}. "
-            f"{_OVERWRITE}. To redo this scene alone, first delete part-{changed[0].id}-* there."
-        )
-
-
-def _changed_options(old: Manifest, new: Manifest) -> list[str]:
+def refuse_changes(layer: Location, old: Manifest, new: Manifest, free: Container[str]) -> None:
+    """Raises if the model differs, or any setting whose name is not in `free`."""
     changes = []
     if old.model.fingerprint != new.model.fingerprint:
         was, now = (f"{m.name} ({m.fingerprint[:8]})" for m in (old.model, new.model))
         changes.append(f"the model {was}, not {now}")
     for (name, before), (_, after) in zip(old.settings, new.settings, strict=True):
-        if before != after:
+        if before != after and name not in free:
             changes.append(f"--{name} {_shown(before)}, not {_shown(after)}")
-    return changes
+    if changes:
+        raise InputError(f"{layer} was made with {'; and with '.join(changes)}. {_OVERWRITE}.")
+
+
+def refuse_changed_scenes(layer: Location, changed: Sequence[SceneRecord]) -> None:
+    """A scene that has no rows yet, such as a truncated copy, may simply be replaced."""
+    with storage_errors("read", layer):
+        parts = part_files(layer) if changed else {}
+    if changed := [scene for scene in changed if parts.keys() & scene.part_names()]:
+        first, others = changed[0], f" (and {len(changed) - 1} more)" * (len(changed) > 1)
+        raise InputError(
+            f"{first.source}{others} has changed, in its pixels or its position, since it was "
+            f"captioned into {layer}. {_OVERWRITE}. To redo this scene alone, first take it out "
+            f"with `rsic remove`, or delete part-{first.id}-* there."
+        )
 
 
 def _shown(value: object) -> str:

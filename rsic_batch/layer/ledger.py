@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pyarrow import fs
 
 from rsic_batch.layer.manifest import Manifest
-from rsic_batch.layer.parts import EMBEDDINGS, Part, Receipt, part_name
+from rsic_batch.layer.parts import EMBEDDINGS, Part, Receipt
 from rsic_batch.layer.reader import part_files
 from rsic_batch.storage import Location, mapper
 
@@ -42,7 +42,7 @@ def audit(layer: Location, manifest: Manifest) -> Audit:
 
     found = Audit()
     doubtful = []
-    planned = {part_name(scene.id, unit) for scene in manifest.scenes for unit in scene.units}
+    planned = manifest.part_names()
     for name in sorted(planned & (ledger.keys() | parts.keys() | vectors.keys())):
         receipt = ledger.get(name)
         if (

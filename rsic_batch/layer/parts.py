@@ -2,6 +2,7 @@
 
 import io
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -64,6 +65,17 @@ class Part:
         parquet = _parquet(rows.replace_schema_metadata(rows.schema.metadata | checksum))
         self.file.publish(parquet)
         return Receipt(len(rows), len(parquet), len(vectors))
+
+    def rewrite(self, constants: Mapping[str, object]) -> Receipt:
+        """Write it again in today's format, with one value in each of the given columns."""
+        rows = self.read()
+        columns = dict(zip(rows.column_names, rows.columns, strict=True))
+        columns |= {name: [value] * len(rows) for name, value in constants.items()}
+        return self.write(pa.Table.from_pydict(columns, geo_schema()), self.embeddings())
+
+    def delete(self) -> None:
+        self.file.delete()
+        self.embeddings_file.delete()
 
     def verify(self) -> Receipt | None:
         """Read both files back against their checksums. None if either is absent or damaged."""

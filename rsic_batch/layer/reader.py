@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from rsic_batch.layer.manifest import Manifest
-from rsic_batch.layer.parts import Part
+from rsic_batch.layer.parts import PLACEHOLDER, Part
 from rsic_batch.layer.schema import SCHEMA
 from rsic_batch.storage import Location, locate, storage_errors
 
@@ -24,18 +24,19 @@ _SAMPLED_PARTS = 16
 
 
 def open_layer(location: str | os.PathLike[str] | Location) -> "Layer":
+    """The layer in a folder or under a bucket prefix. Only its manifest is read yet."""
     folder = locate(location)
     with storage_errors("read", folder):
         return Layer(folder, Manifest.read(folder))
 
 
 def part_files(layer: Location) -> dict[str, fs.FileInfo]:
-    """The layer's Parquet parts by name, in order."""
+    """The Parquet files that other tools would read, by name, in order. Some may be strays."""
     names = {entry.base_name: entry for entry in layer.entries()}
     return {
         name.removesuffix(".parquet"): names[name]
         for name in sorted(names)
-        if name.startswith("part-") and name.endswith(".parquet")
+        if name.endswith(".parquet") and not name.startswith(("_", ".")) and name != PLACEHOLDER
     }
 
 
@@ -48,8 +49,10 @@ class Layer:
 
     @cached_property
     def files(self) -> dict[str, fs.FileInfo]:
+        """The parts that the manifest plans and that are there, by name."""
+        planned = self.manifest.part_names()
         with storage_errors("read", self.location):
-            return part_files(self.location)
+            return {n: file for n, file in part_files(self.location).items() if n in planned}
 
     @cached_property
     def parts(self) -> list[Part]:

@@ -3,7 +3,6 @@
 import textwrap
 import warnings
 from collections.abc import Sequence
-from functools import cache
 from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,8 +11,10 @@ import matplotlib
 from PIL import Image, ImageDraw, ImageFont
 
 from rsic_batch.errors import InputError, RsicError
+from rsic_batch.layer.imagery import SceneFinder
 from rsic_batch.layer.manifest import Settings
-from rsic_batch.scenes import open_scene, parse_bands, read_window
+from rsic_batch.scenes import read_window
+from rsic_batch.storage import locate
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
@@ -38,13 +39,12 @@ def show(rows: "DataFrame | Series", columns: int = 4, limit: int | None = 24) -
     if columns < 1 or (limit is not None and limit < 1):
         raise InputError("show's columns and limit must be 1 or more.")
     settings = Settings.model_validate_json(frame.attrs.get("RSIC_SETTINGS", "{}"))
-    opened = cache(open_scene)
+    finder = SceneFinder(locate(Path.cwd()), settings)
     cells, problems = [], {}
     for _, series in frame.iloc[:limit].iterrows():
         row = series.dropna().to_dict()
         try:
-            bands = parse_bands(str(row["bands"])) if row.get("bands") else settings.bands
-            scene = opened(row["scene"], bands, settings.crs)
+            scene = finder.scene_of(row)
             left, top, width, height = (int(row[name]) for name in _WINDOW)
             tile = Image.fromarray(read_window(scene, left, top, width, height, pad=True))
         except (RsicError, KeyError) as error:

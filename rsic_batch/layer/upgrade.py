@@ -1,10 +1,36 @@
 """The only place that knows older layer formats. They are upgraded as they are read."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pyarrow as pa
 
 from rsic_batch.layer.schema import SCHEMA
+
+
+def upgrade_manifest(fields: dict[str, Any]) -> dict[str, Any]:
+    """A manifest's JSON in today's format."""
+    if fields["format_version"] == 1:
+        needs = ["crs"] if fields["settings"]["crs"] else []
+        scenes = [_scene_from_format_1(scene, needs) for scene in fields["scenes"]]
+        fields = fields | {"format_version": 2, "scenes": scenes}
+    return fields
+
+
+def _scene_from_format_1(scene: dict[str, Any], needs: list[str]) -> dict[str, Any]:
+    """It keeps its grid, whose last tiles overlap, and its parts gain columns at the next run."""
+    plan, grid = scene["plan"], scene["plan"]["grid"]
+    reading = plan | {
+        "georeference": plan["placement"],
+        "grid": grid | {axis: grid[axis] | {"inward": True} for axis in "xy"},
+        "indexes": plan["bands"],
+        "nodata": None,
+        "needs": needs,
+        "padding": "black",
+    }
+    files = [] if plan["source"]["hrefs"] == [scene["source"]] else plan["source"]["hrefs"]
+    stamp = scene["fingerprint"]
+    return scene | {"files": files, "stamp": stamp, "reading": reading, "stale_rows": True}
 
 
 def upgrade_rows(rows: pa.Table, names: Sequence[str]) -> pa.Table:

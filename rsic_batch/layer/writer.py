@@ -1,39 +1,50 @@
 """The driver's side of a layer: its manifest, ledger and failures. Workers write the parts."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from rsic_batch.errors import RsicError
-from rsic_batch.layer.changes import existing_manifest, refuse_changes
+from rsic_batch.errors import InputError, RsicError
+from rsic_batch.layer.changes import existing_manifest
 from rsic_batch.layer.failures import FAILURES, Failure, read_failures, write_failures
 from rsic_batch.layer.ledger import LEDGER, Audit, audit, write_ledger
 from rsic_batch.layer.lock import hold_lock
-from rsic_batch.layer.manifest import Manifest
+from rsic_batch.layer.manifest import Manifest, SceneRecord
 from rsic_batch.layer.parts import (
     EMBEDDINGS,
     PLACEHOLDER,
     Part,
     Receipt,
-    part_name,
     write_placeholder,
 )
 from rsic_batch.layer.reader import INDEX, part_files
 from rsic_batch.layer.status import Status, tally
-from rsic_batch.storage import TEMPORARY_PREFIX, Location, storage_errors
+from rsic_batch.storage import TEMPORARY_PREFIX, Location, mapper, storage_errors
 
 _SAVE_EVERY_S = 30
 
 
+@dataclass(frozen=True)
+class Revision:
+    """A change to a layer's manifest."""
+
+    base: Manifest | None  # What it was worked out from. None for a new layer.
+    manifest: Manifest
+    dropped: Sequence[SceneRecord] = ()  # Their parts go.
+    overwrite: bool = False  # Every part goes.
+
+
 @contextmanager
-def write_layer(layer: Location, wanted: Manifest, overwrite: bool) -> Iterator["LayerWriter"]:
-    """Create or resume a layer, under its lock, with the scenes of `wanted` added to it."""
+def write_layer(layer: Location, revision: Revision) -> Iterator["LayerWriter"]:
+    """Create or resume a layer, under its lock, with the revision's manifest."""
     with ExitStack() as stack:
         with storage_errors("write to", layer):
             existing_manifest(layer)  # Not even a lock goes into a folder that is someone else's.
             check_lock = stack.enter_context(hold_lock(layer))
-            writer = LayerWriter(layer, _prepare(layer, wanted, overwrite), check_lock)
+            _revise(layer, revision)
+            writer = LayerWriter(layer, revision.manifest, check_lock)
         try:
             yield writer
         except BaseException:
@@ -43,28 +54,25 @@ def write_layer(layer: Location, wanted: Manifest, overwrite: bool) -> Iterator[
         writer.save()
 
 
-def _prepare(layer: Location, wanted: Manifest, overwrite: bool) -> Manifest:
+def _revise(layer: Location, revision: Revision) -> None:
+    """Parts go before their scenes do, so that a kill leaves work pending and no stray rows."""
     old = existing_manifest(layer)
-    if old and overwrite:
+    if old and revision.overwrite:
         _clear(layer)
-    elif old:
-        refuse_changes(layer, old, wanted)
-        scenes = {scene.id: scene for scene in old.scenes}
-        for scene in wanted.scenes:
-            known = scenes.get(scene.id)
-            if known and known.fingerprint != scene.fingerprint:
-                for unit in known.units:
-                    Part(layer, part_name(known.id, unit)).embeddings_file.delete()
-            scenes[scene.id] = scene
-        wanted = wanted.model_copy(update={"scenes": list(scenes.values())})
-    if wanted != old:
-        wanted.write(layer)
-    return wanted
+    elif old != revision.base:
+        raise InputError(f"Another run changed {layer} while this one was planning. Run it again.")
+    if revision.dropped:
+        (layer / INDEX).delete()
+    for scene in revision.dropped:
+        for name in scene.part_names():
+            Part(layer, name).delete()
+    if revision.manifest != old:
+        revision.manifest.write(layer)
 
 
 def _clear(layer: Location) -> None:
     """Delete a layer's own files and no others. The manifest stays until it is replaced."""
-    parts = [file.base_name for file in part_files(layer).values()]
+    parts = [file.base_name for name, file in part_files(layer).items() if name.startswith("part-")]
     for name in (LEDGER, FAILURES, INDEX, *parts, EMBEDDINGS):
         (layer / name).delete()
 
@@ -79,13 +87,12 @@ class LayerWriter:
         self._unexpected = found.unexpected
         self._has_rows = any(receipt.rows for receipt in self.finished.values())
 
-        planned = {scene.source for scene in manifest.scenes}
-        self._failures = {
-            f.key: f for f in read_failures(layer) if f.part or f.scene not in planned
-        }
+        planned = manifest.part_names()
+        self._failures = {f.key: f for f in read_failures(layer) if not f.part or f.part in planned}
         for name in found.damaged:
             Part(layer, name).file.delete()
         self._sweep()
+        self._refresh_stale_rows()
         if not self._has_rows:
             write_placeholder(layer)
         self._saved_at = time.monotonic()
@@ -99,6 +106,12 @@ class LayerWriter:
     def record_failure(self, failure: Failure) -> None:
         self._failures[failure.key] = failure
         self._save_now_and_then()
+
+    def forget_failures(self, of_scene: Callable[[str], bool]) -> None:
+        """Those of scenes that could not be planned, by their names."""
+        self._failures = {
+            k: f for k, f in self._failures.items() if f.part or not of_scene(f.scene)
+        }
 
     def status(self) -> Status:
         found = Audit(self.finished, unexpected=self._unexpected)
@@ -118,6 +131,25 @@ class LayerWriter:
         self._check_lock()
         if time.monotonic() - self._saved_at > _SAVE_EVERY_S:
             self.save()
+
+    def _refresh_stale_rows(self) -> None:
+        """Other tools read the parts alone, so each must have every column and today's path."""
+        scenes = self._manifest.scenes
+        stale = {
+            name: {"scene": scene.source, "acquired": scene.acquired}
+            | ({"bands": ",".join(map(str, scene.reading.bands))} if scene.reading else {})
+            for scene in scenes
+            if scene.stale_rows
+            for name in scene.part_names()
+            if name in self.finished and self.finished[name].rows
+        }
+        with mapper(remote=not self.location.is_local) as each:
+            parts = [Part(self.location, name) for name in stale]
+            self.finished |= zip(stale, each(Part.rewrite, parts, stale.values()), strict=True)
+        if any(scene.stale_rows for scene in scenes):
+            fresh = [scene.model_copy(update={"stale_rows": False}) for scene in scenes]
+            self._manifest = self._manifest.model_copy(update={"scenes": fresh})
+            self._manifest.write(self.location)
 
     def _sweep(self) -> None:
         """Remove what a killed writer left half-written. In a bucket, that is nothing."""

@@ -3,18 +3,19 @@
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from shapely.geometry import mapping
 
 from rsic_batch.errors import RsicError
 from rsic_batch.layer.failures import Failure
-from rsic_batch.layer.manifest import Manifest
+from rsic_batch.layer.gaps import Gaps
 from rsic_batch.layer.status import Status
-from rsic_batch.layer.writer import LayerWriter, write_layer
+from rsic_batch.layer.writer import LayerWriter, Revision, write_layer
 from rsic_batch.pipeline.plan import Plan, Work
 from rsic_batch.pipeline.runner import Run, Runner
 from rsic_batch.pipeline.stages import Fault
+from rsic_batch.storage import moved_paths
 
 # Called with the tiles dealt with so far, and the tiles that this run has to do.
 Progress = Callable[[int, int], None]
@@ -28,13 +29,19 @@ class Summary:
     failures: list[Failure]  # The rest is of this run alone.
     captioned: int
     seconds: float
+    export_gaps: Gaps = field(default_factory=Gaps)  # What the exported file lacks, if any.
 
 
 def fill_layer(
-    run: Run, plan: Plan, manifest: Manifest, runner: Runner, overwrite: bool, progress: Progress
+    run: Run, plan: Plan, revision: Revision, runner: Runner, progress: Progress
 ) -> Summary:
+    """Revise the layer's manifest, then give the plan's unfinished units to `runner`."""
     started = time.monotonic()
-    with write_layer(run.layer, manifest, overwrite) as layer:
+    with write_layer(run.layer, revision) as layer:
+        # What failed before has just been tried again, perhaps at the place that it has moved to.
+        layer.forget_failures(
+            lambda name: not plan.tried.isdisjoint([name, *moved_paths(name, run.layer)])
+        )
         before = layer.status()
         for problem in plan.problems:
             layer.record_failure(problem)

@@ -1,15 +1,23 @@
 """What a user may ask for, and what that means for the tiler and the manifest."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import get_args
+
+from pyproj import CRS
 
 from rsic_batch.choices import Decoder, Precision
 from rsic_batch.errors import InputError
 from rsic_batch.inference.folder import ModelFolder
+from rsic_batch.inference.info import COARSE_SPAN
 from rsic_batch.layer.manifest import ModelRecord, Settings
-from rsic_batch.scenes import TileSettings, parse_bands, read_aoi
+from rsic_batch.pipeline.plan import Plan
+from rsic_batch.scenes import Scene, TileSettings, parse_bands, parse_crs, read_aoi
+from rsic_batch.scenes.features import Shapes
+from rsic_batch.scenes.georeference import same_crs
 
 MAX_SHARDS = 64
 
@@ -22,8 +30,9 @@ class Options:
     gsd: float | None = None
     overlap: float = 0.0
     bands: str | Sequence[int] | None = None
-    crs: str | None = None
-    aoi: str | Path | None = None
+    crs: str | int | CRS | None = None
+    aoi: "Shapes | None" = None
+    acquired: str | date | None = None
     decoder: Decoder = "fusion"
     precision: Precision = "auto"
     ray: str | None = None
@@ -47,17 +56,74 @@ class Options:
             gsd=self.gsd,
             overlap=self.overlap,
             bands=None if bands is None else tuple(bands),
-            crs=self.crs,
+            crs=None if self.crs is None else parse_crs(self.crs),
             aoi=None if self.aoi is None else read_aoi(self.aoi),
             allow_coarse=self.allow_coarse,
+            coarse_from_m=model.info.coarse_from_m,
+            coarse_span=COARSE_SPAN,
         )
+
+    def acquired_at(self) -> datetime | None:
+        """`acquired` in UTC, which a time with no zone is taken to be."""
+        if self.acquired is None:
+            return None
+        try:
+            moment = datetime.fromisoformat(str(self.acquired))
+        except ValueError:
+            raise InputError(
+                f"--acquired is {self.acquired}. Give a date such as 2020-04-15, "
+                "or a time such as 2020-04-15T10:30Z."
+            ) from None
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
     def settings(self, tiling: TileSettings) -> Settings:
         return Settings(**tiling.describe(), decoder=self.decoder, precision=self.precision)
 
 
+def scene_options(plan: Plan, tiling: TileSettings, stored: Settings) -> list[str]:
+    """Which of `bands` and `crs` may differ from the layer's: those that a scene asked for."""
+    needed = {name for s in plan.scenes for name in s.needs if _follows(s, name, tiling)}
+    if plan.problems and not plan.new:  # Nothing is added with them, and the problems say why.
+        needed |= {"bands", "crs"}
+    if tiling.crs is None:
+        needed.add("crs")
+    held = [r.reading for r in plan.others + plan.records if r.reading and r.id not in plan.new]
+    if tiling.bands is None and all("bands" in r.needs for r in held if r.bands == stored.bands):
+        needed.add("bands")
+    return sorted(needed)
+
+
+def unheeded(plan: Plan, tiling: TileSettings, acquired: datetime | None) -> list[str]:
+    """A note for each option that scenes in the layer do not follow, since they have a value."""
+    counts = Counter(
+        name
+        for scene in plan.scenes
+        for name, differs in (
+            ("bands", not _follows(scene, "bands", tiling) and tiling.bands),
+            ("crs", scene.needs_crs and tiling.crs and not _follows(scene, "crs", tiling)),
+            ("acquired", "acquired" in scene.needs and acquired not in (None, scene.acquired)),
+        )
+        if differs
+    )
+    return [
+        f"--{name} is not applied to {count:,} scene(s) that the layer holds with another value. "
+        "To change one, take it out with `rsic remove` first."
+        for name, count in counts.items()
+    ]
+
+
+def _follows(scene: Scene, option: str, tiling: TileSettings) -> bool:
+    if option == "crs":
+        return tiling.crs is not None and same_crs(scene.georeference.crs, tiling.crs)
+    return option == "bands" and scene.bands == tiling.bands
+
+
 def model_record(model: ModelFolder) -> ModelRecord:
     info = model.info
     return ModelRecord(
-        name=info.name, fingerprint=model.fingerprint, classes=info.classes, words=info.words
+        name=info.name,
+        fingerprint=model.fingerprint,
+        classes=info.classes,
+        tags=info.tags,
+        words=info.words,
     )

@@ -3,22 +3,23 @@
 import numpy as np
 import shapely
 
-from rsic_batch.scenes.footprints import footprints
+from rsic_batch.scenes.georeference import Georeference, footprints
 from rsic_batch.scenes.grid import Boxes
-from rsic_batch.scenes.placement import Placement
 
 _SIDE_PARTS = 200  # A straight side in one CRS is a curve in another.
 
 
-def aoi_in_pixels(aoi: shapely.Geometry, placement: Placement, box: Boxes) -> shapely.Geometry:
+def aoi_in_pixels(
+    aoi: shapely.Geometry, georeference: Georeference, box: Boxes
+) -> shapely.Geometry:
     """The part of the area on a scene, as polygons in its columns and rows. It may be empty."""
-    outline = footprints(placement, box[None])[0]
+    outline = footprints(georeference, box[None])[0]
     # Only nearby places have a meaning in the scene's CRS. The margin covers the outline's chords.
     nearby = shapely.intersection(aoi, outline.buffer(outline.length / 1000))
     middle = (box[2] / 2, box[3] / 2)
 
     def to_pixels(points: np.ndarray) -> np.ndarray:
-        pixels = placement.to_pixels(points[:, 0], points[:, 1], near=middle)
+        pixels = georeference.to_pixels(points[:, 0], points[:, 1], near=middle)
         return np.asarray(pixels)
 
     if nearby.is_empty:

@@ -1,18 +1,20 @@
 """Finds the black or white margin of a scene whose file does not declare it as missing data.
 
-A collar is perfectly flat, which water, shadow and snow are not. Flatness is judged in cells.
+A collar is flat, which water, shadow and snow are not. Flatness is judged in cells.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rsic_batch.scenes.raw import Mask
+from rsic_batch.scenes.raster import Mask
 
 _CELL = 8
-_FLAT = 1  # JPEG may leave a flat area this far from pure black or white,
+FLAT = 4  # Lossy compression may leave a flat area this far from pure black or white,
 _RINGING = 12  # and this far near the edge of the picture.
+_PURE = 1  # Within this, even one cell is flat. A deep shadow has cells within FLAT, but few.
 _LARGE_HOLE = (224 // _CELL) ** 2  # cells
 
 
@@ -30,13 +32,22 @@ def find_collar(pixels: NDArray[np.uint8], has_white_corner: Callable[[], bool])
         ]
     )
     collar = None
-    if (glance.max(axis=0) <= _FLAT).any():
+    if (glance.max(axis=0) <= FLAT).any():
         collar = _flat_margin(pixels.max(axis=0), holes_too=True)
-    if (glance.min(axis=0) >= 255 - _FLAT).any() and has_white_corner():
+    if (glance.min(axis=0) >= 255 - FLAT).any() and has_white_corner():
         white = _flat_margin(255 - pixels.min(axis=0), holes_too=False)
         if white is not None:
             collar = white if collar is None else collar | white
     return collar
+
+
+def dark_areas(values: NDArray[Any]) -> Mask | None:
+    """[H, W] where [bands, H, W] stored whole numbers are a flat black, or None if nowhere."""
+    if values.dtype.kind == "f" or (values[0, ::_CELL, ::_CELL] > FLAT).all():
+        return None
+    is_dark = np.logical_and.reduce((values >= 0) & (values <= FLAT))
+    cells = _solid(_full_cells(is_dark))
+    return is_dark & _around(cells, is_dark.shape) if cells.any() else None
 
 
 def wide_areas(mask: Mask) -> Mask:
@@ -46,7 +57,7 @@ def wide_areas(mask: Mask) -> Mask:
 
 def _flat_margin(distance: NDArray[np.uint8], holes_too: bool) -> Mask | None:
     """`distance` is how far each pixel is from the collar's colour."""
-    cells = _full_cells(distance <= _FLAT)
+    cells = _full_cells(distance <= _PURE) | _solid(_full_cells(distance <= FLAT))
     if not cells.any():
         return None
     from scipy.ndimage import label  # Slow to import, and most scenes have no collar.
@@ -64,6 +75,13 @@ def _full_cells(mask: Mask) -> Mask:
     padded = np.pad(mask, [(0, -side % _CELL) for side in mask.shape], mode="edge")
     rows = np.logical_and.reduce(padded.reshape(-1, _CELL, padded.shape[1]), axis=1)
     return np.asarray(rows.reshape(len(rows), -1, _CELL).all(axis=2))
+
+
+def _solid(cells: Mask) -> Mask:
+    """Those that lie in a block of three by three."""
+    windows = np.lib.stride_tricks.sliding_window_view
+    middles = windows(np.pad(cells, 1), (3, 3)).all(axis=(2, 3))
+    return np.asarray(windows(np.pad(middles, 1), (3, 3)).any(axis=(2, 3)))
 
 
 def _around(cells: Mask, shape: tuple[int, ...]) -> Mask:

@@ -13,13 +13,14 @@ UNIT_TILES = 256
 class Axis(BaseModel, frozen=True):
     """Tiles of `span` pixels, every `stride` pixels, along `length` pixels.
 
-    A remainder under a quarter of a tile joins the last tile. A larger one gets a tile of its own,
-    moved inward. An axis shorter than a tile has one short tile.
+    A remainder under a quarter of a tile joins the last tile. A larger one gets a short tile
+    of its own, or with `inward` a whole one that overlaps its neighbour.
     """
 
     length: int
     span: int
     stride: int
+    inward: bool = False
 
     @property
     def count(self) -> int:
@@ -27,7 +28,8 @@ class Axis(BaseModel, frozen=True):
         return steps + 1 + (4 * remainder >= self.span)
 
     def start(self, index: NDArray[np.int64] | int) -> NDArray[np.int64]:
-        return np.asarray(np.minimum(index * self.stride, max(self.length - self.span, 0)))
+        last = max(self.length - self.span, 0) if self.inward else self.length
+        return np.asarray(np.minimum(index * self.stride, last))
 
     def stop(self, index: NDArray[np.int64] | int) -> NDArray[np.int64]:
         return np.where(index == self.count - 1, self.length, self.start(index) + self.span)

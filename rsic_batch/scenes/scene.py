@@ -1,21 +1,27 @@
 """A planned scene: all that is needed to list, place and read its tiles. It holds none of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from rsic_batch.scenes.footprints import footprints
+from rsic_batch.scenes.bands import Bands
+from rsic_batch.scenes.georeference import Georeference, equal_area, footprints
 from rsic_batch.scenes.grid import Boxes, Grid, hull
-from rsic_batch.scenes.placement import Placement
 from rsic_batch.scenes.source import Source
+
+Padding = Literal["mirror", "black"]
+Needs = tuple[Literal["acquired", "bands", "crs"], ...]
 
 # An area drawn along a tile's edge must not select the neighbour through rounding.
 _EDGE_TOLERANCE = np.array([1, 1, -1, -1]) * 0.05
+_SLIVER = 1e-3  # Neighbours' edges cross a little once they are reprojected.
+_MOST_OVERLAPS = 256  # Beyond this many scenes of one place, more add no ground.
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,13 +35,17 @@ class Unit:
 
 
 class Scene(BaseModel, frozen=True):
+    id: str  # Begins the names of its tiles and parts.
     source: Source
-    fingerprint: str
     acquired: datetime | None
-    placement: Placement
+    georeference: Georeference
     grid: Grid
     aoi: str | None = Field(repr=False, description="Hex WKB, in columns and rows")
-    bands: tuple[int, ...]
+    bands: Bands = Field(description="As --bands takes them")
+    indexes: Bands = Field(description="The same in the opened raster, which may be a stack")
+    nodata: str | None = Field(description="The bands' nodata values, as text")
+    needs: Needs = Field(description="The options that gave what its file lacks")
+    padding: Padding = Field(description="What fills the rest of a short tile")
     flip_rows: bool
     flip_cols: bool
     tile_size: int
@@ -46,16 +56,16 @@ class Scene(BaseModel, frozen=True):
     area_km2: float
 
     @property
-    def id(self) -> str:
-        return self.source.id
-
-    @property
     def name(self) -> str:
         return self.source.name
 
+    @property
+    def needs_crs(self) -> bool:
+        return "crs" in self.needs
+
     def units(self) -> Iterator[Unit]:
         """Every unit that has a planned tile. With an area of interest, numbers have gaps."""
-        grid, aoi = self.grid, self._aoi()
+        grid, aoi = self.grid, self.area()
         rows, cols = tiles_near(grid, aoi)
         if not (rows and cols):
             return
@@ -67,22 +77,23 @@ class Scene(BaseModel, frozen=True):
                     yield unit
 
     def unit(self, number: int) -> Unit:
-        return self._unit(number, self._aoi())
+        return self._unit(number, self.area())
 
     def tiles_in(self, unit: Unit) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The grid row and column of each planned tile."""
-        return self._select(unit.rows, unit.cols, self._aoi())
+        return self._select(unit.rows, unit.cols, self.area())
 
     def footprint(self, unit: Unit | None = None) -> shapely.Geometry:
         """The outline of a unit or of the whole scene, in longitude and latitude."""
         box = hull(self.grid.boxes(*self.tiles_in(unit))) if unit else self.box
-        return footprints(self.placement, box[None])[0]
+        return footprints(self.georeference, box[None])[0]
 
     @property
     def box(self) -> Boxes:
         return np.array([0, 0, self.grid.x.length, self.grid.y.length])
 
-    def _aoi(self) -> shapely.Geometry | None:
+    def area(self) -> shapely.Geometry | None:
+        """The area of interest, in columns and rows."""
         aoi = shapely.from_wkb(self.aoi)
         shapely.prepare(aoi)
         return aoi
@@ -111,6 +122,29 @@ class Scene(BaseModel, frozen=True):
             aoi, shapely.box(*(self.grid.boxes(row, col) + _EDGE_TOLERANCE).T)
         )
         return row[wanted], col[wanted]
+
+
+def shared_areas(scenes: Sequence[Scene]) -> list[float]:
+    """For each scene, the km2 of its planned ground that an earlier one covers too."""
+    if len(scenes) < 2:
+        return [0.0] * len(scenes)
+    outlines = equal_area(np.array([_planned_ground(scene) for scene in scenes], object))
+    tree, shared = shapely.STRtree(outlines), []
+    for number, outline in enumerate(outlines):
+        near = tree.query(outline)
+        pieces = shapely.intersection(outlines[near[near < number][:_MOST_OVERLAPS]], outline)
+        area = shapely.union_all(pieces).area
+        shared.append(round(area / 1e6, 6) if area > _SLIVER * outline.area else 0.0)
+    return shared
+
+
+def _planned_ground(scene: Scene) -> shapely.Geometry:
+    area = scene.area()
+    if area is None:
+        return scene.footprint()
+    to_degrees = scene.georeference.to_lon_lat
+    ground = shapely.transform(area, lambda xy: np.nan_to_num(np.column_stack(to_degrees(*xy.T))))
+    return shapely.make_valid(ground) & scene.footprint()
 
 
 def tiles_near(grid: Grid, aoi: shapely.Geometry | None) -> tuple[range, range]:

@@ -47,12 +47,7 @@ class TileSettings:
         if self.bands is not None and (len(self.bands) not in (1, 3) or min(self.bands) < 1):
             raise _bad_bands(",".join(map(str, self.bands)))
         if self.crs is not None:
-            try:
-                pyproj.CRS(self.crs)
-            except pyproj.exceptions.CRSError:
-                raise InputError(
-                    f"--crs {self.crs} is not a known CRS. Give a code such as EPSG:32633, or WKT."
-                ) from None
+            parse_crs(self.crs)
 
     def gsd_for(self, pixel_m: float) -> float:
         """Metres per model pixel for a scene with pixels of this size."""
@@ -70,7 +65,19 @@ class TileSettings:
         }
 
 
+def parse_crs(crs: object) -> str:
+    """Text as it is, and an EPSG number or a CRS object as text."""
+    try:
+        parsed = pyproj.CRS.from_user_input(crs)
+    except pyproj.exceptions.CRSError:
+        raise InputError(
+            f"--crs {crs} is not a known CRS. Give a code such as EPSG:32633, or WKT."
+        ) from None
+    return crs if isinstance(crs, str) else parsed.to_string()
+
+
 def parse_bands(text: str) -> tuple[int, ...]:
+    """(3, 2, 1) for `3,2,1`."""
     try:
         return tuple(int(number) for number in text.split(","))
     except ValueError:

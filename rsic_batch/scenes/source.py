@@ -1,85 +1,142 @@
-"""One scene as the user named it, before its file is opened."""
+"""One scene as the user named it, and how to know it again without opening it in GDAL."""
 
 import hashlib
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from pyarrow import fs
 from pydantic import BaseModel, Field, field_serializer
 
 from rsic_batch.errors import InputError
-from rsic_batch.scenes import web
-from rsic_batch.scenes.gdal import open_raster
+from rsic_batch.scenes import files, web
+from rsic_batch.scenes.hrefs import is_remote, split, world_files
 from rsic_batch.scenes.redaction import public_name
-from rsic_batch.storage import is_url, locate
+
+_BLOCK = 2**15
+_FEW_BLOCKS, _MANY_BLOCKS = 3, 64
+_TRIES = 8  # Blocks read in one stretch of a file before it is taken to be all fill.
+_MOST_FILES_IN_DETAIL = 32
+
+
+class Content(NamedTuple):
+    """Digests of samples of a scene's files. Names and times are left out."""
+
+    files: tuple[str, ...]  # A few blocks of each file of pixels, the same wherever it is stored.
+    layout: str  # How a VRT arranges them. Empty for any other scene.
+    detail: str  # Many more blocks. Empty where each would be a request.
 
 
 class Source(BaseModel, frozen=True):
-    name: str = Field(description="Absolute path or URL, without credentials or query")
+    name: str = Field(description="An href, without credentials or query")
     hrefs: tuple[str, ...] = Field(
         repr=False, description="One raster, or one for each of red, green and blue"
     )
     acquired: datetime | None = None
     bands: tuple[int, ...] | None = Field(
-        default=None, description="Red, green and blue, by the catalogue"
+        default=None, description="Red, green and blue, by the catalogue or the files' names"
     )
     # What the listing of a bucket has told already, which saves requests.
     listed_stamp: str | None = Field(default=None, exclude=True)
     may_have_sidecars: bool = Field(default=True, exclude=True)
+    # One file of a product whose red, green and blue files cannot be told or found.
+    is_one_band: bool = Field(default=False, exclude=True)
+
+    @classmethod
+    def of(cls, href: str) -> "Source":
+        return cls(name=public_name(href), hrefs=(href,))
 
     @field_serializer("hrefs")
     def _without_secrets(self, hrefs: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(map(public_name, hrefs))
 
-    @cached_property
-    def id(self) -> str:
-        return _digest(self.name)
+    @property
+    def is_remote(self) -> bool:
+        return is_remote(self.hrefs[0])
+
+    @property
+    def is_vrt(self) -> bool:
+        return files.is_vrt(self.hrefs[0])
+
+    @property
+    def members(self) -> list[str]:
+        """The files that a VRT is made of. Empty for any other scene."""
+        return files.read_vrt(self.hrefs[0])[0] if self.is_vrt else []
 
     @cached_property
-    def fingerprint(self) -> str:
-        """Changes when the scene's files do. No pixels are read."""
-        stamps = [self.listed_stamp] if self.listed_stamp else [_stamp(h) for h in self.hrefs]
-        return _digest(" ".join([*stamps, *self._companion_stamps()]))
+    def stamp(self) -> str:
+        """Changes with the size or time of any file that decides the scene's pixels or place."""
+        href = split(self.hrefs[0]).file
+        own = [self.listed_stamp] if self.listed_stamp else [files.stamp(h) for h in self.hrefs]
+        if not self.is_remote:
+            own += _stamps([f"{href}.msk", *world_files(href)])
+            if self.is_vrt:
+                own += _stamps([href, *(m for m in self.members if not is_remote(m))])
+            sidecars = [f"{href}.aux.xml"]
+        elif self.may_have_sidecars and not web.is_web(href):
+            sidecars = [f"{href}.aux.xml", world_files(href)[0]]
+        else:
+            sidecars = []
+        return digest(*own) + "".join(map(digest, _stamps(sidecars)))
 
-    def _companion_stamps(self) -> list[str]:
-        """Local files that also decide the result. Not .aux.xml or .ovr: a GIS writes those."""
-        path = self.hrefs[0]
-        if is_url(path):
-            return []
-        files = [f"{path}.msk", *world_files(path)]
-        if path.lower().endswith(".vrt"):
-            with suppress(InputError), open_raster(self) as dataset:
-                files += [file for file in dataset.files if not file.endswith((".xml", ".ovr"))]
-        return [_stamp(file) for file in files if Path(file).is_file()]
-
-
-def world_files(href: str) -> list[str]:
-    """The names that a raster's world file may have: for a.tif, a.tfw, a.tifw and a.wld."""
-    stem, _, suffix = href.rpartition(".")
-    return [f"{stem}.{ending}" for ending in (f"{suffix[:1]}{suffix[-1:]}w", f"{suffix}w", "wld")]
-
-
-def stamp_of(info: fs.FileInfo) -> str:
-    # A bucket's listing gives milliseconds, but a request for one object only seconds.
-    return f"{info.size}@{info.mtime_ns // 10**9}"
-
-
-def _stamp(href: str) -> str:
-    if web.is_web(href):
-        return web.version_of(href)
-    try:
-        if not is_url(href):
-            status = Path(href).stat()
-            return f"{status.st_size}@{status.st_mtime_ns}"
-        info = locate(href).info()
-    except OSError as error:
-        raise InputError(f"{href} cannot be read: {error}. Check the path and access.") from None
-    if not info.is_file:
-        raise InputError(f"{href} does not exist. Check the path.")
-    return stamp_of(info)
+    @cached_property
+    def content(self) -> Content:
+        """Reads about 2 MB of a file on a disk, and three ranges of a remote one."""
+        pixels = [m for m in self.members if is_remote(m) or not files.is_vrt(m)] or self.hrefs
+        try:
+            coarse = tuple(
+                member_digest(href) if self.is_vrt and is_remote(href) else _sample(href)
+                for href in pixels
+            )
+        except InputError as error:
+            if self.is_vrt:
+                raise InputError(f"{self.name} lacks a member: {error}") from None
+            raise
+        layout = digest(files.read_vrt(self.hrefs[0])[1]) if self.is_vrt else ""
+        if len(pixels) > _MOST_FILES_IN_DETAIL or any(map(is_remote, pixels)):
+            return Content(coarse, layout, "")
+        detail = [_sample(href, _MANY_BLOCKS) for href in pixels]
+        with suppress(InputError):
+            detail.append(_sample(f"{self.hrefs[0]}.msk", _MANY_BLOCKS))
+        return Content(coarse, layout, digest(*detail))
 
 
-def _digest(text: str) -> str:
-    return hashlib.blake2b(text.encode(errors="surrogateescape"), digest_size=7).hexdigest()
+def digest(*texts: str) -> str:
+    return hashlib.blake2b(" ".join(texts).encode(), digest_size=7).hexdigest()
+
+
+def member_digest(href: str) -> str:
+    """A VRT may have thousands of remote members, so those go by name."""
+    return digest(public_name(href))
+
+
+def _stamps(hrefs: list[str]) -> list[str]:
+    """Of those that exist."""
+    found = []
+    for href in hrefs:
+        with suppress(InputError):
+            found.append(files.stamp(href))
+    return found
+
+
+def _sample(href: str, blocks: int = _FEW_BLOCKS) -> str:
+    """A digest of a file's size and of evenly spread blocks, which cover a small file whole."""
+    prefix, file, inner = split(href)
+    within = "" if files.in_local_zip(href) else (prefix.upper() + inner).replace('"', "")
+    if Path(file).is_dir():  # A Zarr store has no one file to sample.
+        return digest(within, Path(file).name)
+    with files.open_bytes(href) as (size, read):
+        hashed = hashlib.sha256(f"{within} {size}".encode())
+        if size <= blocks * _BLOCK:
+            hashed.update(read(0, size))
+        else:
+            stretch = size // blocks
+            for start in range(0, blocks * stretch, stretch):
+                for offset in range(start, start + stretch, max(stretch // _TRIES, _BLOCK)):
+                    hashed.update(block := read(offset, min(_BLOCK, size - offset)))
+                    if len(set(block[::251])) > 8:  # Fill tells no scene from another.
+                        break
+            if blocks > _FEW_BLOCKS:  # GDAL appends what it rewrites.
+                hashed.update(read(size - _BLOCK, _BLOCK))
+    return hashed.hexdigest()[:14]

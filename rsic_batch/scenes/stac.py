@@ -3,10 +3,10 @@
 import json
 import posixpath
 from typing import TYPE_CHECKING
-from urllib.parse import urljoin
 
 from rsic_batch.errors import InputError
 from rsic_batch.scenes.bands import rgb_by_name
+from rsic_batch.scenes.hrefs import resolve
 from rsic_batch.scenes.redaction import public_name
 from rsic_batch.scenes.source import Source
 from rsic_batch.scenes.web import is_web
@@ -41,16 +41,6 @@ def sources(href: str, document: bytes, item_id: str | None = None) -> list[Sour
     if not found:
         raise InputError(f"{public_name(href)} holds no matching item. Check the search.")
     return found
-
-
-def resolve(href: str, document: str) -> str:
-    """Where an address written in a document points."""
-    if is_url(href):
-        return href.removeprefix("file://")
-    if is_web(document):
-        return urljoin(document, href)
-    scheme, separator, path = document.rpartition("://")
-    return scheme + separator + posixpath.normpath(posixpath.join(posixpath.dirname(path), href))
 
 
 def _source(item: "Item", document: str) -> Source:

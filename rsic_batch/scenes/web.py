@@ -20,11 +20,22 @@ def download(url: str) -> bytes:
     return _get(url).content
 
 
+def download_range(url: str, offset: int, length: int) -> bytes:
+    return _get(url, headers={"Range": f"bytes={offset}-{offset + length - 1}"}).content
+
+
+def size_of(url: str) -> int:
+    return int(version_of(url).partition("@")[0].rpartition("/")[2])
+
+
 def version_of(url: str) -> str:
-    """Asks for the first byte, because a URL signed for GET refuses HEAD."""
+    """Its range, size and ETag or time, as in `bytes 0-0/512@"abc"`.
+
+    Asks for the first byte, because a URL signed for GET refuses HEAD.
+    """
     with _get(url, headers={"Range": "bytes=0-0"}, stream=True) as response:
         headers = response.headers
-    if "Content-Range" not in headers:
+    if not headers.get("Content-Range", "").rpartition("/")[2].isdigit():
         raise InputError(
             f"{public_name(url)} is on a server that does not answer range requests. "
             "Download the file and give its path."

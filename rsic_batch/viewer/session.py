@@ -19,7 +19,7 @@ class Session:
     def __init__(self, layer: Layer) -> None:
         self.index = SearchIndex(layer)
         self.tiles = self.index.tiles
-        self.imagery = Imagery(layer.manifest)
+        self.imagery = Imagery(layer)
         # Every square of the map asks about the same search.
         self.hits = lru_cache(maxsize=4)(self._hits)
 

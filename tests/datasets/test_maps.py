@@ -1,16 +1,22 @@
+import json
+import shutil
+
 import geopandas as gpd
 import numpy as np
+import pyarrow.parquet as pq
 import pyogrio
 import pytest
 import rasterio
 import shapely
 
 import rsic_batch
+from benchmarks.cheap_stage import CheapEngine, write_cheap_model, write_scene
 from rsic_batch.datasets.example import load_image
 from rsic_batch.datasets.read import read_dataset, survey
 from rsic_batch.errors import InputError
-from rsic_batch.layer.manifest import Manifest, ModelRecord, Settings
+from rsic_batch.layer.manifest import Manifest, ModelRecord, SceneRecord, Settings
 from rsic_batch.storage import locate
+from tests.pipeline.rig import engine_replaced
 
 SIDE, TILE = 320, 16
 PIXELS = np.random.default_rng(0).integers(30, 220, size=(3, SIDE, SIDE), dtype=np.uint8)
@@ -58,8 +64,12 @@ def test_a_corrected_caption_comes_with_its_tiles_pixels(scene, name):
 def test_pixels_are_cut_with_the_layers_bands(scene, tmp_path):
     tiles, settings = tiles_of(scene).iloc[:1], Settings(bands=(3, 2, 1))
     layer, package = tmp_path / "layer", tmp_path / "layer.gpkg"
-    Manifest(model=ModelRecord(name="m", fingerprint="f"), settings=settings).write(locate(layer))
-    tiles.to_parquet(layer / "part.parquet")
+    model, record = (
+        ModelRecord(name="m", fingerprint="f"),
+        SceneRecord(id="t", source="", units={0: 1}),
+    )
+    Manifest(model=model, settings=settings, scenes=[record]).write(locate(layer))
+    tiles.to_parquet(layer / "part-t-00000.parquet")
     notes = {"RSIC_SETTINGS": settings.model_dump_json()}
     pyogrio.write_dataframe(tiles, package, layer_metadata=notes)
     for dataset in (layer, package):
@@ -78,6 +88,44 @@ def test_a_real_layer_and_its_exports_are_the_same_dataset(scene, tiny_model, tm
     assert folder == package
     assert [cut.bands for cut, _, _ in package] == [(3, 2, 1)] * 25
     assert rsic_batch.check(tmp_path / "tiles.gpkg").problems == []
+
+
+@pytest.mark.parametrize("name", ["fixed.gpkg", "fixed.geojson", "fixed.parquet"])
+@pytest.mark.parametrize("keeps_layer", [True, False])
+def test_a_corrected_export_finds_its_bands_and_moved_scene(tmp_path, name, keeps_layer):
+    project, model = tmp_path / "project", write_cheap_model(tmp_path / "model", TILE)
+    write_scene(project / "2020/a.tif", PIXELS[:, :16, :32], crs=None)
+    write_scene(project / "a.tif", PIXELS[:, 16:32, :32], east=600_000)
+    with engine_replaced(CheapEngine):
+        options = {"model": model, "bands": (3, 2, 1), "crs": 32633}
+        rsic_batch.caption(project / "2020", project / "layer", **options)
+    rsic_batch.export(project / "layer", exported := tmp_path / name)
+    tiles = gpd.read_parquet(exported) if "parquet" in name else gpd.read_file(exported, layer=0)
+    tiles.attrs = {}  # Most tools keep the columns alone.
+    tiles.to_parquet(project / name) if "parquet" in name else tiles.to_file(project / name)
+    if not keeps_layer:
+        shutil.rmtree(project / "layer")
+    moved = project.rename(tmp_path / "moved")
+    for dataset in (moved / name, moved / "layer")[: 1 + keeps_layer]:
+        first = min(read_dataset(dataset, hold_out=False), key=lambda each: each.cut.window)
+        assert (load_image(first, TILE) == PIXELS[::-1, :16, :16].transpose(1, 2, 0)).all()
+    if keeps_layer:
+        write_scene(moved / "2020/a.tif", PIXELS[:, 32:48, :32], crs=None)
+        with pytest.raises(InputError, match="since it was captioned"):
+            read_dataset(moved / name)
+
+
+@pytest.mark.parametrize("name", ["old.geojson", "old.parquet"])
+def test_an_export_with_no_bands_column_has_its_layers(scene, name):
+    notes = {"RSIC_SETTINGS": Settings(bands=(3, 2, 1)).model_dump_json()}
+    tiles, file = tiles_of(scene).iloc[:1].to_crs(4326), scene.with_name(name)
+    if name.endswith("geojson"):
+        file.write_text(json.dumps(tiles.to_geo_dict() | notes))
+    else:
+        tiles.to_parquet(file)
+        table = pq.read_table(file)
+        pq.write_table(table.replace_schema_metadata(table.schema.metadata | notes), file)
+    assert read_dataset(file)[0].cut.bands == (3, 2, 1)
 
 
 @pytest.mark.parametrize("stride", [TILE, TILE // 2])

@@ -63,8 +63,9 @@ def held_process(folder):
     return int(wait_for(lambda: next(folder.glob("*.pid"), None)).stem)
 
 
-def scene(file, rows, columns, seed=0, **profile):
-    """A scene of rows x columns tiles. 16 x 16 make one unit."""
+def scene(file, rows, columns, seed=None, **profile):
+    """A scene of rows x columns tiles. 16 x 16 make one unit. Each name has its own pixels."""
+    seed = list(file.name.encode()) if seed is None else seed
     return write_scene(file, noise(rows * TILE, columns * TILE, seed), **profile)
 
 

@@ -144,9 +144,12 @@ def test_status_finds_harm_and_the_next_run_mends_it(caption, rsic, made, harm):
     assert rsic("status", layer).status == 0
 
 
-def test_a_part_from_elsewhere_is_reported(rsic, made):
-    shutil.copy(next(made[2].glob("part-*")), made[2] / "part-copy-00000.parquet")
-    assert rsic("status", made[2], "--json").json["unexpected_parts"] == ["part-copy-00000"]
+@pytest.mark.parametrize("name", ["part-copy-00000", "{} (1)", "Copy of {}"])
+def test_a_part_from_elsewhere_is_reported_and_not_read(rsic, made, name):
+    part = next(made[2].glob("part-*"))
+    stray = shutil.copy(part, part.with_stem(name.format(part.stem)))
+    assert rsic("status", made[2], "--json").json["unexpected_parts"] == [stray.stem]
+    assert len(rsic_batch.open_layer(made[2]).read()) == 512
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=15)

@@ -1,10 +1,12 @@
 """Serves a folder on loopback as a bucket's signed URLs do, and prints its port.
 
-In the query, `flaky` fails every second request and `whole` ignores ranges.
+In the query, `flaky` fails every second request, `shaky` is slow to fail every third, and `whole`
+ignores ranges.
 """
 
 import re
 import sys
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from pathlib import Path
@@ -19,6 +21,9 @@ class Handler(BaseHTTPRequestHandler):
         if "signature=" not in query:
             return self.send_error(403)
         if "flaky" in query and next(flaky_requests) % 2 == 0:
+            return self.send_error(503)
+        if "shaky" in query and next(flaky_requests) % 3 == 0:
+            time.sleep(0.01)
             return self.send_error(503)
         if not file.is_file():
             return self.send_error(404)

@@ -46,9 +46,32 @@ def sparse(path, side, transform=HALF_METRE, **profile):
     )
 
 
+def mosaic(path, members):
+    """A VRT of 8-bit RGB files of one size, in a row that starts where the first lies."""
+    with rasterio.open(members[0]) as first:
+        (height, width), crs, transform = first.shape, first.crs, first.transform
+    size = f'yOff="0" xSize="{width}" ySize="{height}"'
+    bands = "".join(
+        f'<VRTRasterBand dataType="Byte" band="{band}">'
+        + "".join(
+            f'<SimpleSource><SourceFilename relativeToVRT="1">{member.name}</SourceFilename>'
+            f'<SourceBand>{band}</SourceBand><SrcRect xOff="0" {size}/>'
+            f'<DstRect xOff="{place * width}" {size}/></SimpleSource>'
+            for place, member in enumerate(members)
+        )
+        + "</VRTRasterBand>"
+        for band in (1, 2, 3)
+    )
+    path.write_text(
+        f'<VRTDataset rasterXSize="{width * len(members)}" rasterYSize="{height}"><SRS>{crs}</SRS>'
+        f"<GeoTransform>{str(transform.to_gdal())[1:-1]}</GeoTransform>{bands}</VRTDataset>"
+    )
+    return path
+
+
 def plan(location, **options):
     settings = TileSettings(**{"tile_size": TILE, "default_gsd": 0.5, "max_gsd": 15} | options)
-    [source] = find_sources([location])
+    [source] = find_sources([location], settings.bands)
     return plan_scene(source, settings)
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,8 @@ import rasterio.shutil
 from rasterio.transform import from_origin
 
 from rsic_batch.errors import InputError
-from rsic_batch.scenes import find_sources, open_scene, read_window
-from tests.scenes.rasters import NORTH, WEST, cut, difference, ground, plan, read, write
+from rsic_batch.scenes import files, find_sources, open_scene, read_window
+from tests.scenes.rasters import NORTH, WEST, cut, difference, ground, plan, read, read_scene, write
 
 GROUND = ground(128, 128)
 
@@ -30,7 +31,6 @@ def found(*arguments):
 
 def test_a_folder_gives_its_scenes_without_sidecars_or_previews(county):
     assert found(".") == ["a.tif", "x/B.JP2", "x/a.tif", "x/c[1].tif", "x/d.png"]
-    assert len({source.id for source in find_sources([county])}) == 5
 
 
 def test_globs_and_repeats(county):
@@ -60,19 +60,34 @@ def test_an_argument_that_names_nothing_is_refused(county, argument, message):
         find_sources([argument])
 
 
-def test_the_fingerprint_follows_members_and_sidecars_but_not_statistics(tmp_path):
-    def fingerprints():
-        return np.array([source.fingerprint for source in find_sources([tmp_path])])
+def test_the_stamp_follows_members_and_sidecars_and_the_content_only_bytes(tmp_path):
+    def stamps_and_contents():
+        sources = find_sources([tmp_path])
+        return np.array([s.stamp for s in sources]), [s.content for s in sources]
 
     rasterio.shutil.copy(write(tmp_path / "a.tif", GROUND), tmp_path / "m.vrt", driver="VRT")
-    first = fingerprints()
-    (tmp_path / "a.tif.aux.xml").write_text("<PAMDataset/>")
-    assert (fingerprints() == first).all()
+    first, content = stamps_and_contents()
     os.utime(tmp_path / "a.tif", (0, 0))
-    second = fingerprints()
-    assert (second != first).all()
-    (tmp_path / "a.tfw").write_text("1\n0\n0\n-1\n0\n0\n")
-    assert fingerprints()[0] != second[0]
+    stamps, same_content = stamps_and_contents()
+    assert (stamps != first).all()
+    assert same_content == content
+    for sidecar in ("a.tfw", "a.tif.aux.xml"):
+        (tmp_path / sidecar).write_text("")
+        assert stamps[0] != (stamps := stamps_and_contents()[0])[0]
+    write(tmp_path / "a.tif", GROUND[::-1])
+    assert not set(stamps_and_contents()[1]) & set(content)
+
+
+def test_content_is_told_from_a_small_part_of_a_large_file(tmp_path, monkeypatch):
+    """Two dates of one swath: the same header and size, and mostly the same fill."""
+    counts, read_at = [], files._read_at
+    monkeypatch.setattr(files, "_read_at", lambda *a: counts.append(a[2]) or read_at(*a))
+    pixels, contents = np.zeros((3, 4096, 4096), np.uint8), []
+    for seed in (1, 2):
+        pixels[:, 3500:3900] = ground(400, 4096, seed)
+        contents.append(find_sources([write(tmp_path / f"{seed}.tif", pixels)])[0].content)
+    assert contents[0].files != contents[1].files
+    assert sum(counts) < 2 * pixels.size / 2
 
 
 def item(name, assets, **properties):
@@ -143,3 +158,84 @@ def test_a_collection_gives_each_item_with_its_date(tmp_path):
 def test_a_document_without_colour_imagery_is_refused(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         find_sources([save(tmp_path / "i.json", content)])
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-8"])
+def test_a_list_from_windows(county, encoding):
+    (county / "x/é 1.tif").touch()
+    lines = f"\"{county}/a.tif\"\r\n'é 1.tif'\r\n"
+    (county / "x/list.txt").write_bytes(lines.encode(encoding))
+    assert found("x/list.txt") == ["a.tif", "x/é 1.tif"]
+
+
+@pytest.mark.parametrize(
+    "pattern", ["d[1]/*.tif", "d[1]/**/*.tif", "*/../d[1]/?.tif", "**/d[1]/*", "d[1]/list.txt"]
+)
+def test_a_glob_under_a_folder_with_brackets(county, pattern):
+    write(county / "d[1]/z.tif", GROUND)
+    (county / "d[1]/list.txt").write_text("*.tif")
+    assert found(pattern.replace("*/../", "d*/../")) == ["d[1]/z.tif"]
+
+
+@pytest.mark.parametrize("argument", [".", "**/*.tif"])
+def test_links_to_folders_are_followed_once(tmp_path, monkeypatch, argument):
+    write(tmp_path / "in/x/a.tif", GROUND)
+    write(tmp_path / "elsewhere/b.tif", GROUND)
+    for name, target in {"loop": ".", "again": ".", "0": "x", "far": "../elsewhere"}.items():
+        (tmp_path / "in" / name).symlink_to(target)
+    monkeypatch.chdir(tmp_path / "in")
+    assert sorted(Path(s.name).name for s in find_sources([argument])) == ["a.tif", "b.tif"]
+
+
+@pytest.mark.parametrize("name", ["a.tif", "drive"])
+def test_a_dangling_link_says_so(tmp_path, name):
+    (tmp_path / name).symlink_to("gone")
+    for argument in (tmp_path, tmp_path / name):
+        with pytest.raises(InputError, match=f"{name} is a link to .*gone, which does not exist"):
+            plan(argument)
+
+
+@pytest.mark.parametrize(
+    "argument",
+    [".", "z.zip", "*.zip", "/vsizip/z.zip", "/vsizip/z.zip/in", "/vsizip/{z.zip}/in/a.tif"],
+)
+def test_a_raster_in_a_zip_is_read_with_its_sidecars(tmp_path, monkeypatch, argument):
+    loose = write(tmp_path / "loose/in/a.tif", GROUND, profile="BASELINE")
+    shutil.make_archive(tmp_path / "zipped/z", "zip", tmp_path / "loose")
+    monkeypatch.chdir(tmp_path / "zipped")
+    scene = plan(argument)
+    assert np.array_equal(read_scene(scene).pixels, cut(GROUND))
+    assert scene.source.content == plan(loose).source.content
+    monkeypatch.chdir(tmp_path)
+    assert open_scene(scene.name).footprint() == plan(loose).footprint()
+
+
+def test_a_broken_zip_is_named(tmp_path):
+    (tmp_path / "z.zip").write_text("half a download")
+    for argument in (tmp_path, tmp_path / "z.zip"):
+        with pytest.raises(InputError, match=r"z\.zip cannot be"):
+            plan(argument)
+
+
+def test_each_variable_of_a_netcdf_file_is_a_scene(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rasterio.shutil.copy(write(tmp_path / "a.tif", GROUND), "a.nc", driver="netCDF")
+    first, second = plan("NETCDF:a.nc:Band1"), plan('NETCDF:"a.nc":Band2')
+    assert first.name == f"NETCDF:{tmp_path}/a.nc:Band1"
+    assert np.array_equal(read_scene(second).pixels, cut(GROUND[[1, 1, 1]]))
+    assert plan('NETCDF:"a.nc":Band1').source.content == first.source.content
+    assert first.source.content != second.source.content
+    with pytest.raises(InputError, match=r"container.*a\.nc.*Band1"):
+        plan("a.nc")
+
+
+def test_names_that_are_not_utf_8(tmp_path):
+    write(tmp_path / "x/a.tif", GROUND, profile="BASELINE")
+    for name in ("a.tif", "a.tif.aux.xml"):
+        (tmp_path / "x" / name).rename(tmp_path / "x" / os.fsdecode(b"caf\xe9 " + name.encode()))
+    (tmp_path / "x").rename(tmp_path / os.fsdecode(b"\xe9t\xe9"))
+    (tmp_path / os.fsdecode(b"r\xe9sum\xe9.txt")).touch()
+    scene = plan(tmp_path)
+    assert scene.name == f"file://{tmp_path}/%E9t%E9/caf%E9%20a.tif"
+    assert np.array_equal(read_scene(scene).pixels, cut(GROUND))
+    assert open_scene(scene.name).name == plan(f"{tmp_path}/*/*.tif").name == scene.name

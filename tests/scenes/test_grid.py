@@ -10,7 +10,9 @@ from rsic_batch.scenes.grid import UNIT_TILES, Axis, Grid
 def axes(draw, longest=3000):
     span = draw(st.integers(4, 300))
     stride = draw(st.integers(max(span // 10, 1), span))
-    return Axis(length=draw(st.integers(1, longest)), span=span, stride=stride)
+    return Axis(
+        length=draw(st.integers(1, longest)), span=span, stride=stride, inward=stride < span
+    )
 
 
 def windows(axis):
@@ -24,10 +26,10 @@ def windows(axis):
         (100, [(0, 100)]),
         (448, [(0, 224), (224, 448)]),
         (503, [(0, 224), (224, 503)]),
-        (504, [(0, 224), (224, 448), (280, 504)]),
+        (504, [(0, 224), (224, 448), (448, 504)]),
     ],
 )
-def test_a_small_remainder_joins_and_a_large_one_moves_inward(length, expected):
+def test_a_small_remainder_joins_and_a_large_one_is_a_short_tile(length, expected):
     assert windows(Axis(length=length, span=224, stride=224)) == expected
 
 
@@ -38,7 +40,11 @@ def test_distinct_tiles_of_about_one_size_cover_the_axis(axis):
     assert (starts[0], stops[-1]) == (0, axis.length)
     assert (starts[1:] <= stops[:-1]).all()
     assert (np.diff(starts) > 0).all()
-    assert (stops - starts >= min(axis.span, axis.length)).all()
+    if axis.inward:
+        assert (stops - starts >= min(axis.span, axis.length)).all()
+    else:
+        assert (starts[1:] == stops[:-1]).all()
+        assert (stops - starts >= min(axis.span / 4, axis.length)).all()
     assert (stops - starts < 1.25 * axis.span).all()
 
 

@@ -95,3 +95,31 @@ def test_a_burnt_out_roof_and_a_black_shadow_are_no_collar(tmp_path):
     pixels[:, :128, 64:192] = 255
     pixels[:, 160:200, 64:192] = 0
     assert (read(write(tmp_path / "a.tif", pixels)).valid_fraction == 1).sum() == 16
+
+
+@pytest.mark.parametrize(
+    ("dtype", "gain", "white", "profile"),
+    [
+        ("uint8", 1, False, {}),
+        ("uint8", 1, False, {"nodata": 0}),
+        ("uint8", 1, True, {}),
+        ("uint16", 5, False, {}),
+        ("int16", 40, False, {}),
+    ],
+    ids=str,
+)
+def test_a_noisy_collar_is_skipped_and_sways_no_colour(tmp_path, dtype, gain, white, profile):
+    clean = np.full((3, 256, 1024), 255 * white, dtype)
+    clean[:, :, -256:] = ground().astype(dtype) * gain
+    noisy, noise = clean.copy(), np.random.default_rng(0).integers(0, 5, (3, 256, 768))
+    noisy[:, :, :768] = 255 - noise if white else noise
+    tiles = read(write(tmp_path / "noisy.tif", noisy, **profile))
+    assert (tiles.skipped, list(tiles.valid_fraction)) == (48, [1] * 16)
+    assert np.array_equal(tiles.pixels, read(write(tmp_path / "clean.tif", clean)).pixels)
+
+
+def test_a_noisy_collar_is_not_lifted_with_a_dark_scene(tmp_path):
+    pixels = ground() // 4
+    pixels[:, 100:130] = 230
+    pixels[:, :, :TILE] = np.random.default_rng(0).integers(0, 5, (3, 256, TILE))
+    assert read(write(tmp_path / "a.tif", pixels)).skipped == 4

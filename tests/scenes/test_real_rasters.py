@@ -6,7 +6,7 @@ import rasterio
 import shapely
 
 from rsic_batch.errors import InputError
-from rsic_batch.scenes import scene_look
+from rsic_batch.scenes import scene_radiometry
 from tests.scenes import rasters
 
 
@@ -64,7 +64,7 @@ def test_band_choice(path):
 
     names = "RGBA.uint16.tif", "rgb.tif", "s2_band.jp2"
     assert [plan(name).bands for name in names] == [(3, 2, 1), (1, 2, 3), (1,)]
-    assert scene_look(plan("cog_cmap.tif")).palette is not None
+    assert scene_radiometry(plan("cog_cmap.tif")).palette is not None
 
 
 @pytest.mark.parametrize("name", ["all-nodata.tif", "inverted_lat.tif"])

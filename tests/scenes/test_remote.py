@@ -1,6 +1,7 @@
 """Scenes behind HTTP and S3, on loopback servers."""
 
 import logging
+import shutil
 import subprocess
 import sys
 import traceback
@@ -11,6 +12,7 @@ from subprocess import PIPE
 import boto3
 import numpy as np
 import pytest
+import rasterio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -19,6 +21,7 @@ from rsic_batch.scenes import find_sources, read_unit, redact
 from tests.scenes.rasters import cut, ground, plan, read, read_scene, write
 
 GROUND = ground(512, 512)
+ROOT = Path(__file__).parents[2]
 SIGNED = "?signature=SECRET"
 
 
@@ -53,7 +56,7 @@ def no_proxy(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
-def test_a_signed_url_is_read_and_its_secrets_are_kept(server, caplog):
+def test_a_signed_url_is_read_and_its_secrets_are_kept(server, folder, caplog):
     caplog.set_level(logging.DEBUG, "rasterio")
     url = f"{server}/bucket/in/a.tif"
     scene = plan(url.replace("//", "//me:SECRET@") + SIGNED)
@@ -61,7 +64,8 @@ def test_a_signed_url_is_read_and_its_secrets_are_kept(server, caplog):
     assert scene.name == url
     assert "SECRET" not in scene.model_dump_json() + repr(scene) + caplog.text
     renewed = plan(f"{url}{SIGNED}&expires=later")
-    assert (renewed.id, renewed.fingerprint) == (scene.id, scene.fingerprint)
+    assert (renewed.id, renewed.source.stamp) == (scene.id, scene.source.stamp)
+    assert scene.source.content.files == plan(folder / "bucket/in/a.tif").source.content.files
 
 
 def test_a_list_can_be_on_the_web(server):
@@ -70,6 +74,16 @@ def test_a_list_can_be_on_the_web(server):
 
 def test_failed_requests_are_retried(server):
     assert np.array_equal(read(f"{server}/bucket/in/a.tif{SIGNED}&flaky").pixels, cut(GROUND))
+
+
+def test_threads_that_share_a_flaky_scene_never_deadlock(server, folder):
+    """In a process of its own, since a deadlock that holds the GIL would stop the tests too."""
+    path = write(folder / "race.tif", GROUND, tiled=True, compress="deflate")
+    with rasterio.open(path, "r+") as file:
+        file.build_overviews([2, 4])
+    command = [sys.executable, "-m", "tests.scenes.race", f"{server}/race.tif{SIGNED}&shaky"]
+    raced = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
+    assert (raced.returncode, raced.stdout) == (0, "60 reads\n"), raced.stderr
 
 
 def test_an_outage_is_not_remembered(server, folder):
@@ -138,6 +152,19 @@ def test_a_bucket_is_listed_and_read_with_its_sidecars(bucket, folder, tmp_path)
     listed = find_sources(["s3://scenes/in/"])
     assert [source.name for source in listed] == ["s3://scenes/in/a.tif", "s3://scenes/in/x/b.tif"]
     assert find_sources(["s3://scenes/**/[a-b].ti?"]) == listed
-    assert find_sources(["s3://scenes/in/a.tif"])[0].fingerprint == listed[0].fingerprint
+    assert find_sources(["s3://scenes/in/a.tif"])[0].stamp == listed[0].stamp
+    assert listed[0].content.files == plan(folder / "bucket/in/a.tif").source.content.files
     for pattern in ("s3://scenes/in/*.tif", "s3://scenes/in/x/*.tif"):
         assert np.array_equal(read(pattern).pixels, cut(GROUND))
+    before = listed[1].stamp
+    bucket("in/x/b.tif.aux.xml", b"<PAMDataset/>")
+    assert find_sources(["s3://scenes/in/x/"])[0].stamp != before
+
+
+def test_gdal_names_and_zips_in_a_bucket(bucket, folder, tmp_path):
+    zipped = shutil.make_archive(tmp_path / "z", "zip", folder / "bucket/in")
+    bucket("d[1]/z.zip", Path(zipped).read_bytes())
+    for argument in ("s3://scenes/d[1]/*.zip", "/vsizip//vsis3/scenes/d[1]/z.zip/a.tif"):
+        scene = plan(argument)
+        assert scene.name == "/vsizip/s3://scenes/d[1]/z.zip/a.tif"
+        assert np.array_equal(read_scene(scene).pixels, cut(GROUND))

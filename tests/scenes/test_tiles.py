@@ -1,15 +1,18 @@
 import pickle
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 import rasterio
 import rasterio.shutil
+import shapely
 from rasterio.transform import from_origin
 from rasterio.windows import Window
 
 from rsic_batch.errors import InputError, RsicError
-from rsic_batch.scenes import Scene, blocks, canvas, open_scene, read_unit, read_window
+from rsic_batch.scenes import Scene, open_scene, raster, read_unit, read_window
+from rsic_batch.scenes import tiles as tiling
 from tests.scenes.rasters import (
     NORTH,
     TILE,
@@ -17,6 +20,7 @@ from tests.scenes.rasters import (
     cut,
     difference,
     ground,
+    mosaic,
     plan,
     read,
     read_scene,
@@ -29,8 +33,8 @@ DECIMETRE = from_origin(WEST, NORTH, 0.1, 0.1)
 
 @pytest.mark.parametrize("layout", [{"tiled": True}, {"blockysize": 3}, {"interleave": "band"}])
 def test_tiles_are_the_source_pixels_across_units_and_chunks(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(blocks, "_CHUNK_PIXELS", 50_000)
-    monkeypatch.setattr(blocks, "_CHUNK_WIDTH", 300)
+    monkeypatch.setattr(raster, "_CHUNK_PIXELS", 50_000)
+    monkeypatch.setattr(raster, "_CHUNK_WIDTH", 300)
     pixels = ground(17 * TILE, 18 * TILE)
     scene = plan(write(tmp_path / "a.tif", pixels, **layout))
     tiles = read_scene(scene)
@@ -43,7 +47,7 @@ def test_tiles_are_the_source_pixels_across_units_and_chunks(tmp_path, monkeypat
 
 @pytest.mark.parametrize("kind", ["plain", "overviews", "jpeg", "vrt"])
 def test_fine_imagery_is_averaged_down(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(blocks, "_CHUNK_PIXELS", 20_000)
+    monkeypatch.setattr(raster, "_CHUNK_PIXELS", 20_000)
     pixels = ground(128, 192)
     profile = {"compress": "jpeg", "tiled": True} if kind == "jpeg" else {}
     path = write(tmp_path / "a.tif", pixels.repeat(5, 1).repeat(5, 2), DECIMETRE, **profile)
@@ -73,12 +77,15 @@ def test_overviews_spare_the_full_resolution(tmp_path):
     assert (read(path).pixels == 100).all()
 
 
-def test_a_scene_smaller_than_a_tile_is_padded(tmp_path):
+def test_a_scene_smaller_than_a_tile_is_mirrored_to_fill_it(tmp_path):
     pixels = ground(20, 40)
     tiles = read(write(tmp_path / "a.tif", pixels))
     assert (*tiles.width, *tiles.height, *tiles.valid_fraction) == (40, 20, 1)
     assert np.array_equal(tiles.pixels[0, :20, :40], pixels.transpose(1, 2, 0))
-    assert tiles.pixels.sum() == pixels.sum()
+    assert np.array_equal(tiles.pixels[0, 20:40], tiles.pixels[0, 19::-1])
+    assert np.array_equal(tiles.pixels[0, :, 40:], tiles.pixels[0, :, 39:15:-1])
+    black = read_scene(plan(tmp_path / "a.tif").model_copy(update={"padding": "black"}))
+    assert black.pixels.sum() == pixels.sum()
     assert tiles.gsd_m[0] == pytest.approx(0.5, rel=1e-3)
 
 
@@ -100,8 +107,8 @@ def test_a_squeezed_tile_reports_its_own_pixel_size(tmp_path):
 def test_a_huge_sparse_file_decodes_only_what_is_stored(tmp_path, monkeypatch):
     with sparse(tmp_path / "a.tif", 100_000, dtype="uint16") as file:
         file.write(ground(224, 448) * np.uint16(16), window=Window(224 * 300, 224 * 77, 448, 224))
-    reads, read_chunk = [], canvas._read_chunk
-    monkeypatch.setattr(canvas, "_read_chunk", lambda *a: reads.append(a) or read_chunk(*a))
+    reads, read_chunk = [], tiling._read_chunk
+    monkeypatch.setattr(tiling, "_read_chunk", lambda *a: reads.append(a) or read_chunk(*a))
     scene = plan(tmp_path / "a.tif", tile_size=224)
     parts = [read_unit(scene, unit) for unit in scene.units() if 64 <= unit.rows.start < 96]
     assert scene.planned == 447**2
@@ -127,7 +134,7 @@ def test_memory_does_not_follow_the_source_resolution(tmp_path):
 
 
 def test_one_huge_strip_is_not_taken_for_a_sparse_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "_CHUNK_PIXELS", 20_000)
+    monkeypatch.setattr(raster, "_CHUNK_PIXELS", 20_000)
     pixels = ground(40 * TILE, TILE)
     path = write(tmp_path / "a.tif", pixels, blockysize=40 * TILE, compress="lzw")
     assert np.array_equal(read(path).pixels, cut(pixels))
@@ -161,11 +168,30 @@ def test_units_before_the_cut_are_still_read(tmp_path):
         read_unit(scene, scene.unit(1))
 
 
-def test_a_vrt_with_a_missing_member_raises(tmp_path):
-    rasterio.shutil.copy(write(tmp_path / "a.tif", ground()), tmp_path / "a.vrt", driver="VRT")
-    (tmp_path / "a.tif").unlink()
+@pytest.mark.parametrize("gsd", [0.5, 2])
+@pytest.mark.parametrize("members", ["a", "ba"])
+@pytest.mark.parametrize("harm", [Path.unlink, lambda file: file.write_text("damaged")])
+def test_a_vrt_names_a_member_that_it_cannot_read(tmp_path, harm, members, gsd):
+    parts = [write(tmp_path / f"{name}.tif", ground()) for name in members]
+    scene = plan(mosaic(tmp_path / "m.vrt", parts), gsd=gsd)
+    harm(tmp_path / "a.tif")
     with pytest.raises(RsicError, match=r"a\.tif"):
-        read(tmp_path / "a.vrt")
+        read_scene(scene)
+
+
+@pytest.mark.parametrize("flip", [False, True])
+def test_edge_tiles_share_no_ground_and_show_only_their_own(tmp_path, flip):
+    pixels = ground(100, 150)
+    transform = rasterio.Affine(0.5, 0, WEST, 0, 0.5 if flip else -0.5, NORTH)
+    path = write(tmp_path / "a.tif", pixels, transform)
+    tiles, scene = read(path), plan(path)
+    assert shapely.area(tiles.geometry).sum() == pytest.approx(scene.footprint().area, rel=1e-5)
+    assert tiles.gsd_m == pytest.approx(0.5, rel=1e-3)
+    assert list(tiles.valid_fraction) == [1] * 6
+    corner = pixels[:, 64:, 128:].transpose(1, 2, 0)
+    assert np.array_equal(tiles.pixels[-1, :36, :22], corner[:: -1 if flip else 1])
+    assert np.array_equal(tiles.pixels[-1, :36, 22:44], tiles.pixels[-1, :36, 21::-1])
+    assert np.array_equal(read_window(scene, 128, 0, 22, 64, TILE), tiles.pixels[2])
 
 
 def test_a_scene_survives_pickle_and_json(tmp_path):

@@ -5,7 +5,8 @@ import math
 import numpy as np
 import rasterio
 
-from rsic_batch.layer.manifest import Manifest, SceneRecord
+from rsic_batch.layer.imagery import record_of
+from rsic_batch.layer.manifest import Manifest
 from rsic_batch.scenes import TileSettings, find_sources, plan_scene, read_unit
 from rsic_batch.storage import locate
 from tests.layer.search.layers import add_part
@@ -31,20 +32,11 @@ def write_scene(path, crs="EPSG:32632", infrared=False, south_up=False):
 def add_scene(folder, path, tile_size=64, crs=None, **columns):
     settings = TileSettings(tile_size, 0.5, math.inf, crs=crs)
     scene = plan_scene(find_sources([path])[0], settings)
-    for unit in scene.units():
-        tiles = read_unit(scene, unit)
-        place = {n: getattr(tiles, n) for n in ("tile_id", "col_off", "row_off", "width", "height")}
-        add_part(
-            folder,
-            f"{scene.id}-{unit.number}",
-            tiles.geometry,
-            scene=[scene.name] * len(tiles),
-            **place,
-            **columns,
-        )
-    units = {unit.number: unit.planned for unit in scene.units()}
-    plan = scene.model_dump(mode="json")
-    record = SceneRecord(id=scene.id, source=scene.name, units=units, plan=plan)
+    [unit] = scene.units()
+    tiles = read_unit(scene, unit)
+    place = {n: getattr(tiles, n) for n in ("tile_id", "col_off", "row_off", "width", "height")}
+    add_part(folder, scene.id, tiles.geometry, scene=[scene.name] * len(tiles), **place, **columns)
     manifest = Manifest.read(locate(folder))
-    manifest.model_copy(update={"scenes": [*manifest.scenes, record]}).write(locate(folder))
+    scenes = [*manifest.scenes[:-1], record_of(scene, locate(folder))]
+    manifest.model_copy(update={"scenes": scenes}).write(locate(folder))
     return scene

@@ -1,4 +1,5 @@
 import io
+import shutil
 import socket
 
 import geopandas
@@ -50,6 +51,23 @@ def test_imagery_and_thumbnails_show_the_ground_under_each_tile(tmp_path, traits
         )
     outside = tiles.geometry.translate(yoff=0.002)[1]
     assert colour_at(client, "imagery", outside)[3] == 0
+
+
+def test_a_moved_layer_shows_its_own_imagery_and_no_other(tmp_path):
+    (tmp_path / "old/in").mkdir(parents=True)
+    add_scene(new_layer(tmp_path / "old/layer"), write_scene(tmp_path / "old/in/scene.tif"))
+    shutil.copytree(tmp_path / "old", tmp_path / "new", copy_function=shutil.copyfile)
+    write_scene(tmp_path / "old/in/scene.tif", south_up=True)
+    client, tile = (
+        client_of(tmp_path / "new/layer"),
+        open_layer(tmp_path / "new/layer").read().iloc[1],
+    )
+    assert colour_at(client, "imagery", tile.geometry) == pytest.approx((*WEST_COLOUR, 255), abs=6)
+    assert client.get("/thumbnail", query_string={"tile": tile.tile_id}).status_code == 200
+    changed = client_of(tmp_path / "old/layer").get(
+        "/thumbnail", query_string={"tile": tile.tile_id}
+    )
+    assert "scene.tif has changed" in changed.json["error"]
 
 
 @pytest.mark.parametrize("zoom", [14, 17, 22])

@@ -3,7 +3,7 @@ import pytest
 import rasterio
 from rasterio.enums import ColorInterp as Colour
 
-from rsic_batch.scenes import read_picture, scene_look
+from rsic_batch.scenes import read_picture, scene_radiometry
 from tests.scenes.rasters import TILE, cut, difference, ground, plan, read, read_scene, write
 
 GROUND = ground()
@@ -48,11 +48,11 @@ def test_the_stretch_is_one_for_the_scene_and_for_every_worker(tmp_path):
     pixels[:, 16 * TILE :] //= 4
     pixels[:, -TILE:, :TILE] = pixels[:, :TILE, :TILE]
     scene = plan(write(tmp_path / "a.tif", pixels))
-    tiles, stretch = read_scene(scene).pixels, scene_look(scene).stretch
+    tiles, stretch = read_scene(scene).pixels, scene_radiometry(scene).stretch
     assert np.array_equal(tiles[0], tiles[-16])
     assert tiles[256:].mean() < 0.6 * tiles[:256].mean()
-    scene_look.cache_clear()
-    assert scene_look(scene).stretch == stretch
+    scene_radiometry.cache_clear()
+    assert scene_radiometry(scene).stretch == stretch
 
 
 @pytest.mark.parametrize(("fill", "nodata"), [(np.nan, None), (-9999, None), (5, 5), (0, None)])

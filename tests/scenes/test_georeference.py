@@ -9,8 +9,7 @@ from rasterio.control import GroundControlPoint
 from rasterio.rpc import RPC
 from rasterio.transform import from_origin
 
-from rsic_batch.scenes.footprints import footprints
-from rsic_batch.scenes.placement import EARTH, Placement
+from rsic_batch.scenes.georeference import EARTH, Georeference, footprints
 from tests.scenes.rasters import (
     HALF_METRE,
     NORTH,
@@ -146,7 +145,7 @@ def test_a_global_grid_is_covered_exactly(tmp_path):
 def test_footprints_at_the_poles_and_180_degrees_keep_their_area(place, side, shift):
     crs, x, y = place
     transform = (side, 0, x + shift[0] * side, 0, -side, y - shift[1] * side)
-    [footprint] = footprints(Placement(crs=crs, transform=transform), np.array([[0, 0, 1, 1]]))
+    [footprint] = footprints(Georeference(crs=crs, transform=transform), np.array([[0, 0, 1, 1]]))
     area, _ = EARTH.geometry_area_perimeter(shapely.segmentize(footprint, 0.5))
     assert footprint.is_valid
     assert shapely.box(-180, -90, 180, 90).covers(footprint)
