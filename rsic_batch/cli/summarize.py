@@ -42,7 +42,9 @@ def summarize(
     if as_json:
         rows = frame_table(frame)
         plain = rows.select(attributes(rows.schema)).to_pandas(integer_object_nulls=True)
-        print_json(json.loads(plain.to_json(orient="records", date_format="iso")))
+        print_json(
+            json.loads(plain.to_json(orient="records", date_format="iso", double_precision=15))
+        )
     elif not output:
         for table in [_districts(frame, totals)] if by else _whole_layer(totals):
             out.print(table)

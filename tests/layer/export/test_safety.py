@@ -186,6 +186,18 @@ def test_an_incomplete_layer_says_what_is_missing(layer, tmp_path, capsys, harm)
         export(layer, tmp_path / "out.csv")
 
 
+def test_a_stray_copy_of_a_part_is_left_out_and_named(layer, tmp_path, capsys):
+    shutil.copy(layer / "part-b-00000.parquet", layer / "part-b-00000 (1).parquet")
+    for command, rows in (
+        (["export", layer], 49),
+        (["search", layer, "--min-confidence", 0.1, "--all", "-o"], 49),
+        (["summarize", layer, "-o"], 1),
+    ):
+        assert rsic(*command, tmp_path / "out.csv") == 0
+        assert "part-b-00000 (1).parquet" in capsys.readouterr().err
+        assert len(read(tmp_path / "out.csv")) == rows
+
+
 def test_units_with_no_data_and_absent_embeddings_leave_no_gap(layer, tmp_path):
     plan_part(layer, "collar", 5)
     Part(locate(layer), part_name("collar", 0)).write(SCHEMA.empty_table(), np.empty((0, 16)))
