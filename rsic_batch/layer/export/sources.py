@@ -16,7 +16,6 @@ from rsic_batch.layer.export.target import Place
 from rsic_batch.layer.gaps import Gaps, find_gaps
 from rsic_batch.layer.reader import Layer, open_layer
 from rsic_batch.layer.schema import SCHEMA
-from rsic_batch.layer.stream import provenance
 from rsic_batch.storage import Location, locate
 
 if TYPE_CHECKING:
@@ -68,7 +67,7 @@ def write_layer_file(
                 "Choose another name, or replace it with --overwrite."
             )
 
-    schema = SCHEMA.with_metadata(provenance(layer))
+    schema = SCHEMA.with_metadata(layer.provenance)
     count = write_rows(batches(), schema, file, crs, overwrite=overwrite, layer=layer.location)
     return count, gaps
 

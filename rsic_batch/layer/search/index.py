@@ -16,7 +16,6 @@ from rsic_batch.layer.search.hits import Hits, explain
 from rsic_batch.layer.search.ranking import SCORE_STEP, Ranking, TextRanker
 from rsic_batch.layer.search.segments import current_segments
 from rsic_batch.layer.search.store import index_folder
-from rsic_batch.layer.stream import provenance
 
 if TYPE_CHECKING:
     from rsic_batch.layer.search.similarity import Compressor, SimilarityIndex
@@ -68,7 +67,7 @@ class SearchIndex:
             rows, row_scores = self._similarity.nearest(example, k, allowed)
         score = pa.array(row_scores.astype(np.float64).round(4))
         table = self.tiles.take(rows).append_column("score", score)
-        table = table.replace_schema_metadata(provenance(self.layer))
+        table = table.replace_schema_metadata(self.layer.provenance)
         notes = explain(text, ranking, found=len(rows) > 0, filtered=bool(filters)), self.gaps.note
         return Hits(table, "\n".join(filter(None, notes)) or None)
 

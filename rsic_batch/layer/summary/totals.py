@@ -12,7 +12,7 @@ import shapely
 from scipy import sparse
 
 from rsic_batch.layer.gaps import Gaps, find_gaps, read_sound
-from rsic_batch.layer.parts import Part, part_name
+from rsic_batch.layer.parts import Part
 from rsic_batch.layer.reader import Layer
 from rsic_batch.layer.schema import BBOX_FIELDS
 from rsic_batch.layer.summary.districts import Districts
@@ -65,17 +65,14 @@ def add_up(layer: Layer, districts: Shapes | None = None) -> Totals:
         )
         return Totals(areas, counts, None, gaps)
 
-    scene_of = {
-        part_name(scene.id, unit): number
-        for number, scene in enumerate(layer.manifest.scenes)
-        for unit in scene.units
-    }
+    scenes = enumerate(layer.manifest.scenes)
+    scene_of = {name: number for number, scene in scenes for name in scene.part_names()}
     tiles = pa.concat_tables(parts.values())
     boxes = tiles["bbox"].combine_chunks()
     bounds = np.column_stack([boxes.field(name) for name in BBOX_FIELDS])
-    sizes, scenes = [len(rows) for rows in parts.values()], [scene_of[p.name] for p in parts]
+    sizes = [len(rows) for rows in parts.values()]
     part_numbers = np.repeat(np.arange(len(sizes)), sizes)
-    overlaps = Overlaps(tiles, bounds, sizes, scenes)
+    overlaps = Overlaps(tiles, bounds, sizes, [scene_of[part.name] for part in parts])
     cutter = None if districts is None else Districts(districts)
     classes, in_class = _members(model.classes, tiles["scene_class"].fill_null(UNCLASSIFIED))
     tags, has_tag = _members(model.tags, tiles["tags"].fill_null(""), separator=";")
