@@ -113,6 +113,23 @@ def write_language_models(folder):
     return {name: str(folder / name) for name in configs}
 
 
+def write_teacher(folder):
+    import transformers as hf
+
+    sizes = {
+        "hidden_size": 24,
+        "intermediate_size": 24,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+    }
+    vision = sizes | {"image_size": 32, "patch_size": 16}
+    config = hf.SiglipConfig(text_config=sizes | {"vocab_size": 8}, vision_config=vision)
+    hf.set_seed(0)
+    hf.SiglipModel(config).save_pretrained(folder)
+    hf.SiglipImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
+    return str(folder)
+
+
 def recipe(language_model, epochs=12):
     sizes = {"region_size": 16, "attention_size": 8, "hidden_size": 32, "word_size": 16}
     return {

@@ -52,7 +52,9 @@ class Generator(Stage):
         assert self.captioner
 
         def guide(model: Stepper) -> Stepper:
-            wanted = [r.plan and Constraint(r.plan.tags, r.plan.phrases) for r in retrieved]
+            wanted = [
+                Constraint(r.plan.tags, r.plan.phrases) if r.plan else None for r in retrieved
+            ]
             return Guided(model, self._trie, wanted) if self._trie else model
 
         rule, prompts = self.selection, self.captioner.prompts([r.prompt for r in retrieved])

@@ -112,4 +112,4 @@ class Planner:
             phrases = set(self._phrases[allowed[tile]])
             return Plan(named, phrases, worth, truth, lead, fallbacks[tile], self.lexicon)
 
-        return list(map(plan, every))
+        return list(map(plan, range(len(present))))

@@ -89,7 +89,7 @@ def fit_captioner(
         queries = [
             Query(
                 name,
-                lexicon and Plan.of_caption(e.captions[0], lexicon),
+                Plan.of_caption(e.captions[0], lexicon) if lexicon else None,
                 e.is_coarse(width),
                 digest,
             )

@@ -52,7 +52,7 @@ def publish(
         model = finish_model(path, info, gallery)
         held_out = run.images(job.validation, "ground" if info.tagger else "scenes")
         info, scores = calibrate(
-            model, held_out, recipe.unfamiliar_share, kept and kept.calibration
+            model, held_out, recipe.unfamiliar_share, kept.calibration if kept else None
         )
         (path / CARD).write_text(model_card(job, info, scores), encoding="utf-8")
         seal(path, info).publish(job.output)

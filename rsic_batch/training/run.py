@@ -43,5 +43,5 @@ def run_job(job: TrainingJob, gpu: bool = True) -> None:
         features = encode_training_images(run, "final-features", encoder, 1, (), new_heads=True)
     distributed.barrier()
     if distributed.is_main():
-        publish(run, encoder, captioner, encoded(features).gallery, kept and kept.info)
+        publish(run, encoder, captioner, encoded(features).gallery, kept.info if kept else None)
         run.clean_up()

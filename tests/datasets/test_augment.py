@@ -5,8 +5,14 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rsic_batch.choices import Augmentation
-from rsic_batch.datasets.augment import _match_histograms, _one_side, augment, not_ground
+from rsic_batch.choices import Augmentation, OutlierKind
+from rsic_batch.datasets.augment import (
+    _match_histograms,
+    _one_side,
+    augment,
+    not_ground,
+    other_season,
+)
 
 TILE, OTHER = torch.randint(256, (2, 32, 32, 3), generator=torch.Generator().manual_seed(0)).byte()
 
@@ -16,7 +22,9 @@ TILE, OTHER = torch.randint(256, (2, 32, 32, 3), generator=torch.Generator().man
 def test_a_seed_gives_one_tile_of_the_same_shape(kind, seed):
     first, second = (augment(TILE, kind, np.random.default_rng(seed), lambda: OTHER) for _ in "ab")
     assert first.equal(second)
-    for tile in (first, not_ground(TILE, np.random.default_rng(seed))):
+    rng = np.random.default_rng(seed)
+    outliers = [not_ground(TILE, each, rng) for each in get_args(OutlierKind)]
+    for tile in (first, other_season(TILE, rng), *outliers):
         assert (tile.shape, tile.dtype) == (TILE.shape, torch.uint8)
 
 

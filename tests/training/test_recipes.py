@@ -9,6 +9,7 @@ from rsic_batch.errors import InputError
 from rsic_batch.inference.folder import open_model
 from rsic_batch.training.recipe import NAMED, load_recipe
 from tests.tiny import recipe as tiny
+from tests.tiny import write_teacher
 
 
 @pytest.fixture(scope="module")
@@ -19,17 +20,20 @@ def cluster():
 
 @pytest.mark.parametrize("name", sorted(file.stem for file in NAMED.glob("*.yaml")))
 def test_every_recipe_runs_through_the_command(
-    name, cluster, tiny_dataset, tiny_language_models, tiny_model, tmp_path, capsys
+    name, cluster, tiny_dataset, tagged_dataset, tiny_language_models, tiny_model, tmp_path, capsys
 ):
     language_model = tiny_language_models["pegasus" if name == "paper" else "t5"]
     settings = tiny(language_model, epochs=1) | {"extends": name}
     if not load_recipe(name).encoder.schedule.epochs:
         settings["encoder"]["schedule"]["epochs"] = 0
-    if load_recipe(name).writer:
-        settings["writer"] = {"epochs": 1}
+    if name == "default":
+        settings["writer"] = {"epochs": 1, "batch_size": 8, "learning_rate": 0.02}
+    if load_recipe(name).encoder.teacher:
+        settings["encoder"]["teacher"] = write_teacher(tmp_path / "teacher")
+    dataset = tagged_dataset if name == "starter" else tiny_dataset
     (tmp_path / "small.yaml").write_text(yaml.safe_dump(settings))
     options = {"finetune": ["--from", tiny_model], "paper": ["--workers", 2]}.get(name, [])
-    command = ["train", tiny_dataset, "-o", tmp_path / "m", "--recipe", tmp_path / "small.yaml"]
+    command = ["train", dataset, "-o", tmp_path / "m", "--recipe", tmp_path / "small.yaml"]
     on_interrupt = signal.getsignal(signal.SIGINT)
     with pytest.raises(SystemExit) as done:
         main([str(part) for part in command + options])
@@ -39,7 +43,8 @@ def test_every_recipe_runs_through_the_command(
     assert "captioner: epoch 2/2" in printed
     model = open_model(tmp_path / "m")
     assert model.info.captioner.neck == load_recipe(name).captioner.model.neck
-    assert set(model.gallery().authors) == {"model" if name == "starter" else "dataset"}
+    assert set(model.gallery().authors) == {"model" if name == "default" else "dataset"}
+    assert bool(model.info.tagger) == (name == "starter")
     assert list((tmp_path / "m.training").glob("logs/*/events.*"))
     assert [path.name for path in (tmp_path / "m.training").iterdir()] == ["logs"]
 

@@ -12,8 +12,9 @@ from rsic_batch.errors import InputError
 from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import DECODER, ENCODER, open_model
 from rsic_batch.models.backends.hardware import Hardware
-from rsic_batch.training import loop
-from tests.tiny import GROUNDS, paint, recipe, sentences, train_here, write_dataset
+from rsic_batch.training import encoder_steps, loop
+from rsic_batch.training.teacher import teacher_targets
+from tests.tiny import GROUNDS, paint, recipe, sentences, train_here, write_dataset, write_teacher
 
 RED = (200, 40, 40)
 
@@ -116,6 +117,23 @@ def test_the_encoder_may_be_a_vit(tiny_dataset, tiny_language_models, tmp_path):
     settings["encoder"]["model"]["backbone"] = "test_vit"
     model = train_here(tiny_dataset, tmp_path / "vit", settings)
     assert caption_colours(model, [c for c, _ in GROUNDS.values()]).scene_class == list(GROUNDS)
+
+
+def test_the_embedding_follows_the_teachers(
+    tiny_dataset, tiny_language_models, tmp_path, monkeypatch
+):
+    settings, taught = recipe(tiny_language_models["t5"]), []
+    settings["encoder"]["teacher"] = write_teacher(tmp_path / "teacher")
+    settings["encoder"]["losses"] = {"supcon": 0, "classes": 0, "words": 0}
+    settings["captioner"]["schedule"]["epochs"] = 0
+
+    def noted(*arguments):
+        taught.append(teacher_targets(*arguments))
+        return taught[0]
+
+    monkeypatch.setattr(encoder_steps, "teacher_targets", noted)
+    gallery = open_model(train_here(tiny_dataset, tmp_path / "m", settings)).gallery()
+    assert (gallery.embeddings * taught[0].numpy()).sum(1).mean() > 0.9
 
 
 def test_nothing_is_overwritten_unasked(tiny_dataset, tiny_recipe, tiny_model, tmp_path):

@@ -18,8 +18,8 @@ from rsic_batch.models.lexicon import PLAIN, Lexicon
 from rsic_batch.models.spec import TaggerSpec
 
 _NOWHERE, _ROOT = 0, 1
-_BONUS = 1.5  # nats for saying what is seen, since the plainest sentence is always the likeliest
-_OMISSION = 5.0  # nats for each thing that a finished sentence has not named
+BONUS = 1.5  # nats for saying what is seen, since the plainest sentence is always the likeliest
+OMISSION = 8.0  # nats for each thing that a finished sentence has not named
 _WANTED = 1 << 15  # more than there are phrases, so one sum tells plain from wanted ones
 
 
@@ -113,7 +113,7 @@ class Guided:
         earned = _value((self._open * weights).gather(1, entry))
         deeper = trie.children[node]
         onward = earned + self._best_below(then, trie.children[_ROOT].expand_as(deeper))
-        onward[:, END] = earned[:, 0] - _OMISSION * unnamed.sum(1)
+        onward[:, END] = earned[:, 0] - OMISSION * unnamed.sum(1)
         paid = self._best_below(now, node[:, None]).clamp(min=0)
         return self._best_below(now, deeper).where(deeper != _NOWHERE, onward) - paid
 
@@ -124,7 +124,7 @@ class Guided:
 
 
 def _value(weights: Tensor) -> Tensor:
-    return torch.where(weights > 0, _BONUS * (weights >= _WANTED), -inf)
+    return torch.where(weights > 0, BONUS * (weights >= _WANTED), -inf)
 
 
 def _marks(chosen: Sequence[Collection[str]], names: Sequence[str]) -> Tensor:
