@@ -41,7 +41,7 @@ def write_scenes(case: str, examples: list[Example], size: int, folder: Path) ->
     return [mosaic("mosaic.tif", examples, size, 0.5, "deflate")]
 
 
-def timed(work: Callable[[], T]) -> tuple[T, float]:
+def timed[T](work: Callable[[], T]) -> tuple[T, float]:
     started = time.perf_counter()
     return work(), time.perf_counter() - started
 

@@ -117,7 +117,7 @@ def view(folder: Path, scale: float) -> None:
         print(f"view, a map square at zoom {zoom}: {plain:.0f} ms, {lit:.0f} ms with hits")
 
 
-def timed(call: Callable[[Any], T], inputs: Iterable[Any]) -> tuple[float, list[T]]:
+def timed[T](call: Callable[[Any], T], inputs: Iterable[Any]) -> tuple[float, list[T]]:
     """The median seconds of a call, and the results."""
     seconds, results = [], []
     for value in inputs:
@@ -127,7 +127,7 @@ def timed(call: Callable[[Any], T], inputs: Iterable[Any]) -> tuple[float, list[
     return median(seconds), results
 
 
-def in_new_process(call: Callable[..., T], *arguments: Any) -> tuple[T, int]:
+def in_new_process[T](call: Callable[..., T], *arguments: Any) -> tuple[T, int]:
     """The result, and the peak memory in MB."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         result = pool.submit(call, *arguments).result()

@@ -99,7 +99,7 @@ def mapper(remote: bool) -> Iterator[Callable[..., Iterator[Any]]]:
         pool.shutdown(cancel_futures=True)
 
 
-def with_retries(request: Callable[[], _Result]) -> _Result:
+def with_retries[Result](request: Callable[[], Result]) -> Result:
     """For the network faults that a client library does not retry by itself."""
     for delay in _RETRY_DELAYS_S:
         try:

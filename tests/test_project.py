@@ -23,3 +23,10 @@ def test_help_imports_nothing_heavy():
 
 def test_every_public_name_exists():
     assert all(callable(getattr(rsic_batch, name)) for name in rsic_batch.__all__)
+
+
+def test_the_gpu_benchmark_needs_no_ray_and_no_gis_library():
+    script = "import sys, benchmarks.in_memory; print(*sys.modules)"
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=ROOT)
+    assert "torch" in run.stdout.split(), run.stderr
+    assert not set(run.stdout.split()) & {"ray", "rasterio", "shapely", "pyproj", "geopandas"}

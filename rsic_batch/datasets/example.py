@@ -79,7 +79,7 @@ def digest(example: Example) -> str:
     return hashlib.sha256(_decode(example, _DIGEST_SIZE).tobytes()).hexdigest()[:16]
 
 
-def in_threads(read: Callable[[Example], T], examples: Sequence[Example]) -> list[T]:
+def in_threads[T](read: Callable[[Example], T], examples: Sequence[Example]) -> list[T]:
     """`read` of each example, in order. Decoding and downloads run outside Python's lock."""
     with ThreadPoolExecutor(_THREADS) as pool:
         return list(pool.map(read, examples))

@@ -16,7 +16,7 @@ from rsic_batch.datasets.files import SUFFIXES, find_listings
 from rsic_batch.datasets.rows import Row
 from rsic_batch.datasets.splits import split_of_file
 from rsic_batch.errors import InputError
-from rsic_batch.layer.manifest import MANIFEST
+from rsic_batch.layer import MANIFEST
 from rsic_batch.storage import Location, locate
 
 logger = logging.getLogger(__name__)

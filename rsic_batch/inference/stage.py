@@ -23,13 +23,13 @@ class Stage:
     """Spent in this stage so far."""
 
 
-def timed(
-    call: Callable[Concatenate[_Self, _Arguments], _Result],
-) -> Callable[Concatenate[_Self, _Arguments], _Result]:
+def timed[Self: "Stage", **Arguments, Result](
+    call: Callable[Concatenate[Self, Arguments], Result],
+) -> Callable[Concatenate[Self, Arguments], Result]:
     """Count a method's time in its stage's `seconds`."""
 
     @wraps(call)
-    def counted(stage: _Self, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+    def counted(stage: Self, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         started = time.perf_counter()
         try:
             return call(stage, *args, **kwargs)

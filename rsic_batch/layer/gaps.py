@@ -60,7 +60,7 @@ class Gaps:
             warnings.warn(self.note, stacklevel=3)
 
 
-def read_sound(
+def read_sound[T](
     parts: Sequence[Part], read: Callable[[Part], T], unreadable: list[str]
 ) -> Iterator[tuple[Part, T]]:
     """Each part with `read` of it. The names of those that fail are added to `unreadable`."""

@@ -8,12 +8,12 @@ from pydantic import BaseModel, Field
 
 from rsic_batch.choices import Decoder, Precision
 from rsic_batch.errors import InputError
+from rsic_batch.layer import MANIFEST
 from rsic_batch.layer.parts import part_name
 from rsic_batch.layer.upgrade import upgrade_manifest
 from rsic_batch.storage import Location
 
 FORMAT_VERSION = 2
-MANIFEST = "_manifest.json"
 
 
 class ModelRecord(BaseModel, frozen=True):

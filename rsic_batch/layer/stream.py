@@ -18,7 +18,7 @@ def provenance(layer: Layer) -> dict[str, str]:
     return layer.provenance
 
 
-def read_each(parts: Sequence[Part], read: Callable[[Part], T]) -> Iterator[T]:
+def read_each[T](parts: Sequence[Part], read: Callable[[Part], T]) -> Iterator[T]:
     """`read` of each part. Threads hide a bucket's latency, and would only slow a disk."""
 
     def checked(part: Part) -> T:

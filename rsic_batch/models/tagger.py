@@ -1,6 +1,6 @@
 """The network that says what is in a tile, which captions are then checked against."""
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,7 @@ IMPOSSIBLE = -30.0  # a logit
 Array = TypeVar("Array")
 
 
-class TagOutputs(NamedTuple, Generic[Array]):
+class TagOutputs[Array](NamedTuple):
     """Logits, probabilities or targets, with a row for each tile."""
 
     present: Array  # [B, tags] it is clearly there

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame, GeoSeries
     from pyproj import CRS
 
-Shapes: TypeAlias = (
+type Shapes = (
     "str | os.PathLike[str] | GeoDataFrame | GeoSeries"
     " | shapely.Geometry | Sequence[shapely.Geometry]"
 )

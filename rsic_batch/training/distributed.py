@@ -35,7 +35,7 @@ def barrier() -> None:
         dist.barrier()
 
 
-def on_main(work: Callable[[], T]) -> T:
+def on_main[T](work: Callable[[], T]) -> T:
     """Run `work` once, and give every worker its result."""
     result: list[Any] = [work() if is_main() else None]
     if world_size() > 1:

@@ -59,17 +59,19 @@ class Images:
         return torch.from_numpy(load_image(example, self.size))
 
 
-def prefetch(
+def prefetch[Key](
     make: Callable[[Key], Batch], keys: Sequence[Key], hardware: Hardware
 ) -> Iterator[Batch]:
     """`make(key)` for each key, on the device. Beside a GPU, spare cores work ahead."""
     on_gpu = hardware.device.type == "cuda"
+    workers = min(torch.get_num_threads() - 1, len(keys) // 2) if on_gpu else 0
     loader: DataLoader[Any] = DataLoader(
         keys,  # type: ignore[arg-type]
         batch_size=None,
         # A caller's autocast is meant for the model, and refuses to stack float16 features.
         collate_fn=torch.autocast("cpu", enabled=False)(make),
-        num_workers=min(torch.get_num_threads() - 1, len(keys) // 2) if on_gpu else 0,
+        num_workers=workers,
+        multiprocessing_context="fork" if workers else None,  # `make` cannot be pickled.
         pin_memory=on_gpu,
     )
     for batch in loader:

@@ -9,7 +9,6 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeAlias
 
 from platformdirs import user_state_path
 
@@ -21,7 +20,7 @@ FILE_TYPES = (".parquet", ".gpkg", ".geojson", ".csv")
 _EXPORTS = "_exports"
 _OWN_ROWS = "_own_rows"
 
-Place: TypeAlias = str | os.PathLike[str] | Location
+type Place = str | os.PathLike[str] | Location
 
 _SQLITE_HEADER_BYTES = 100  # A GIS changes these by merely opening a GeoPackage.
 _BLOCK_BYTES = 2**20
