@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import geopandas
 
@@ -23,7 +23,6 @@ from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import ModelFolder, open_model
 from rsic_batch.pipeline.options import Options
 
-T = TypeVar("T")
 _SMALL_SCENES = _FINE_TILES = 300
 _ENLARGEMENT = 5
 

@@ -18,7 +18,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from rsic_batch.layer.export import FILE_TYPES, export
 from rsic_batch.layer.reader import open_layer
 from rsic_batch.layer.search import SearchIndex
 
-T = TypeVar("T")
 ILIKE = "SELECT * FROM read_parquet(?) WHERE caption ILIKE ? ORDER BY confidence DESC LIMIT 10"
 
 

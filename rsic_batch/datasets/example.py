@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,6 @@ from rsic_batch.errors import InputError
 from rsic_batch.storage import locate
 
 Split = Literal["train", "val", "test"]
-T = TypeVar("T")
 
 _THREADS = 8  # More than most machines' cores, since a bucket's images are mostly waited for.
 _DIGEST_SIZE = 224

@@ -3,17 +3,13 @@
 import time
 from collections.abc import Callable
 from functools import wraps
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 Rows = NDArray[np.int64]
-
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
-_Self = TypeVar("_Self", bound="Stage")
 
 
 class Stage:
@@ -23,13 +19,13 @@ class Stage:
     """Spent in this stage so far."""
 
 
-def timed[Self: "Stage", **Arguments, Result](
-    call: Callable[Concatenate[Self, Arguments], Result],
-) -> Callable[Concatenate[Self, Arguments], Result]:
+def timed[S: Stage, **Arguments, Result](
+    call: Callable[Concatenate[S, Arguments], Result],
+) -> Callable[Concatenate[S, Arguments], Result]:
     """Count a method's time in its stage's `seconds`."""
 
     @wraps(call)
-    def counted(stage: Self, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    def counted(stage: S, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         started = time.perf_counter()
         try:
             return call(stage, *args, **kwargs)

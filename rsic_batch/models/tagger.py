@@ -1,6 +1,6 @@
 """The network that says what is in a tile, which captions are then checked against."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +10,6 @@ from rsic_batch.models.spec import TaggerSpec
 _HIDDEN_SIZE = 512
 _DROPOUT = 0.25
 IMPOSSIBLE = -30.0  # a logit
-
-Array = TypeVar("Array")
 
 
 class TagOutputs[Array](NamedTuple):

@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch.distributed.nn.functional import all_gather
 
-T = TypeVar("T")
 progress = logging.getLogger("rsic_batch.training")
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import sqrt
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +16,6 @@ from rsic_batch.datasets.augment import augment
 from rsic_batch.datasets.example import Example, load_image
 from rsic_batch.models.backends.hardware import Hardware
 
-Key = TypeVar("Key")
 Batch = dict[str, Tensor]
 
 
