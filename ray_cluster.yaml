@@ -60,7 +60,9 @@ rsync_filter: [".gitignore"]
 setup_commands:
   - sudo apt-get -o DPkg::Lock::Timeout=300 update
   - sudo apt-get -o DPkg::Lock::Timeout=300 install --yes python3-venv
-  - python3 -m venv ~/venv
+  # The image's own Python is older than the project's.
+  - python3 -m venv ~/uv && ~/uv/bin/pip install --quiet uv
+  - test -d ~/venv || ~/uv/bin/uv venv --seed --python "$(cat ~/rsic-batch/.python-version)" ~/venv
   - grep -q venv/bin ~/.bashrc || echo 'export PATH="$HOME/venv/bin:$PATH"' >> ~/.bashrc
   - ~/venv/bin/pip install --quiet ~/rsic-batch boto3
   # The two FAISS builds write the same files. The head gets this one too: its build decides

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from safetensors.torch import load, save
 from torch import Tensor, nn
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoTokenizer, PreTrainedTokenizerBase
 from transformers.utils import logging
 
 from rsic_batch.errors import InputError
@@ -22,6 +22,7 @@ from rsic_batch.models.encoder import Encoder
 from rsic_batch.models.spec import CaptionerSpec
 
 LANGUAGE_MODEL_VARIABLE = "RSIC_LANGUAGE_MODEL"
+_FEWEST_PIECES = 8
 # The hub's models that the shipped recipes name, at the commits that they were tested with.
 _REVISIONS = {
     "google-t5/t5-small": "df1b051c49625cf57a3d0d8d3863ed4d13564fe4",
@@ -94,8 +95,16 @@ def load_pretrained(kind: Any, source: str) -> Any:
     )
     # A cached copy is used as it is, so that a run starts without waiting for the hub.
     with suppress(OSError, ValueError):
-        return load(local_files_only=True)
-    return load()
+        return _whole(load(local_files_only=True))
+    return _whole(load())
+
+
+def _whole(loaded: Any) -> Any:
+    """Given a model's files without its tokeniser's, transformers makes up one with no words."""
+    is_tokenizer = isinstance(loaded, PreTrainedTokenizerBase)
+    if is_tokenizer and len(loaded) - len(loaded.all_special_ids) < _FEWEST_PIECES:
+        raise ValueError("its tokeniser has no vocabulary")
+    return loaded
 
 
 def _load_language(kind: Any, spec: CaptionerSpec) -> Any:
@@ -104,7 +113,7 @@ def _load_language(kind: Any, spec: CaptionerSpec) -> Any:
         return load_pretrained(kind, source)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"The language model {source} is not on this machine and cannot be downloaded. Where "
-            f"there is a network, run `hf download {spec.language_model} --local-dir FOLDER`; "
+            f"The language model {source} is not whole on this machine and cannot be downloaded. "
+            f"With a network, run `hf download {spec.language_model} --local-dir FOLDER`; "
             f"then copy FOLDER here and set {LANGUAGE_MODEL_VARIABLE}=FOLDER."
         ) from error

@@ -88,9 +88,9 @@ class Reranker(Stage):
     ) -> Choice:
         """`chance` is that of the tile's class."""
         candidates = retrieved.candidates.extended(generation.written)
-        if decoder == "beam":
+        if decoder == "beam" and generation.written:
             caption = next(iter(generation.written))
-        elif decoder == "retrieval" or retrieved.decided:
+        elif decoder != "fusion" or retrieved.decided:
             caption = candidates.shortlist(self.selection)[0]
         else:
             caption = self._least_risk(candidates, generation)

@@ -136,7 +136,9 @@ class CaptionerTask(Task):
         """On generated captions: teacher-forced ones flatter the model."""
         examples = self._validation.images.examples
         rows = range(0, len(examples), -(-len(examples) // _MOST_VALIDATED))
-        captions = [next(iter(found)) for found in self.generate(self._validation, rows, margin=0)]
+        captions = [
+            next(iter(found), "") for found in self.generate(self._validation, rows, margin=0)
+        ]
         bleu, cider, _ = quick_scores(captions, [examples[row].captions for row in rows])
         samples = [f"{examples[rows[i]].id}: {captions[i]}" for i in sorted({0, len(rows) // 2})]
         return Validation(bleu, {"BLEU-4": bleu, "CIDEr": cider}, samples)

@@ -49,3 +49,13 @@ def test_another_language_model_is_refused(tiny_model, tiny_language_models, mon
     monkeypatch.setenv(LANGUAGE_MODEL_VARIABLE, tiny_language_models["bart"])
     with pytest.raises(InputError, match="was trained with"):
         CaptionEngine(open_model(tiny_model))
+
+
+def test_a_language_model_without_its_tokeniser_is_refused(
+    tiny_model, tiny_language_models, tmp_path, monkeypatch
+):
+    weights_only = shutil.ignore_patterns("token*")
+    shutil.copytree(tiny_language_models["t5"], tmp_path / "t5", ignore=weights_only)
+    monkeypatch.setenv(LANGUAGE_MODEL_VARIABLE, str(tmp_path / "t5"))
+    with pytest.raises(InputError, match="not whole"):
+        CaptionEngine(open_model(tiny_model), "beam")

@@ -56,8 +56,8 @@ class Vocabulary:
             sentences, tokens.tolist(), scores.tolist(), strict=True
         ):
             for row, score in zip(rows, row_scores, strict=True):
-                if score > -inf:
-                    found.setdefault(self.decode(row), score)
+                if score > -inf and (text := self.decode(row)):
+                    found.setdefault(text, score)
         return sentences
 
     def _split(self, captions: Sequence[str]) -> list[list[int]]:
