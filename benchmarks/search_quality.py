@@ -1,34 +1,35 @@
-"""Precision at 10 on a mosaic of held-out images, beside a plain substring match.
+"""Precision at 10 on a mosaic of held-out tiles, beside a substring match on their captions.
 
-    python -m benchmarks.search_quality --data FOLDER_WITH_ucm_AND_rsicd [--model M]
+    python -m benchmarks.search_quality GROUND [--split test] [--model M]
 
-The mosaic holds the val and test splits of UCM and RSICD, and is captioned by the real
-pipeline. A hit is right if its image has the query's class in its dataset. A missing hit is wrong.
+The mosaic holds one split's fine tiles, and is captioned by the real pipeline. Each tag that ten or
+more of them have is looked for. A hit is right if its labels have the tag, if only as `maybe`,
+and a missing hit is wrong.
 """
 
 import argparse
-import re
 import tempfile
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.mosaic import held_out, write_mosaic
-from benchmarks.search_queries import ABSENT, TOPICS, Topic
-from rsic_batch.api.caption import caption
+from benchmarks.mosaic import write_mosaic
+from benchmarks.search_queries import ABSENT, PARAPHRASES
+from rsic_batch import SearchIndex, caption, open_layer
 from rsic_batch.datasets.example import Example, load_image
+from rsic_batch.datasets.read import read_dataset
 from rsic_batch.inference.folder import open_model
-from rsic_batch.layer.reader import open_layer
-from rsic_batch.layer.search import SearchIndex
 
 K = 10
-EXAMPLES_PER_TOPIC = 5
+EXAMPLES_PER_TAG = 5
 
 
 def caption_mosaic(examples: list[Example], folder: Path, model: str | None) -> pd.DataFrame:
-    """The layer's rows by tile id, with each image's own class as `truth`."""
+    """The layer's rows by tile id, with each image's own labels as `truth`."""
     info = open_model(model).info
     mosaic, size = folder / "mosaic.tif", info.tile_size
     if not mosaic.exists():
@@ -38,54 +39,57 @@ def caption_mosaic(examples: list[Example], folder: Path, model: str | None) -> 
     assert (tiles.width == size).all() and not (tiles.col_off % size).any()
     places = (tiles.row_off * (tiles.col_off.max() // size + 1) + tiles.col_off) // size
     assert sorted(places) == list(range(len(examples))), "Tiles and images must pair up."
-    truth = [re.sub("[^a-z]", "", (examples[n].scene_class or "").lower()) for n in places]
-    return tiles.assign(truth=truth).set_index("tile_id")
+    return tiles.assign(truth=[examples[place].labels for place in places]).set_index("tile_id")
 
 
 def report(tiles: pd.DataFrame, index: SearchIndex) -> None:
-    by_confidence = tiles.sort_values("confidence", ascending=False)
+    def ours(**query: Any) -> list[str]:
+        return list(index.search(**query, k=K).rows["tile_id"].to_pylist())
 
-    def precision(hits: Iterable[str], topic: Topic) -> float:
-        return float(tiles.truth[list(hits)[:K]].isin(topic.classes).sum() / K)
+    def substring(text: str) -> list[str]:
+        found = tiles[tiles.caption.str.contains(text, regex=False)]
+        return list(found.nlargest(K, "confidence").index)
 
-    def ours(**query: str) -> list[str]:
-        return list(index.search(query.get("text"), query.get("like")).rows["tile_id"].to_pylist())
+    def precision(hits: Iterable[str], tag: str) -> float:
+        return sum(tag in (*each.tags, *each.maybe) for each in tiles.truth[list(hits)]) / K
 
-    def substring(text: str) -> pd.Index:
-        return by_confidence.index[by_confidence.caption.str.contains(text, False, regex=False)]
-
-    random = np.random.default_rng(0)
-    rows = {}
-    for topic in TOPICS:
-        members = tiles.index[tiles.truth.isin(topic.classes)]
-        examples = random.choice(members, EXAMPLES_PER_TOPIC, replace=False)
-        same_caption = [substring(tiles.caption[example]).drop(example) for example in examples]
-        rows[f"{topic.name} / {topic.paraphrase}"] = {
-            ("class", "search"): precision(ours(text=topic.name), topic),
-            ("class", "substring"): precision(substring(topic.name), topic),
-            ("paraphrase", "search"): precision(ours(text=topic.paraphrase), topic),
-            ("paraphrase", "substring"): precision(substring(topic.paraphrase), topic),
-            ("example", "search"): np.mean([precision(ours(like=e), topic) for e in examples]),
-            ("example", "substring"): np.mean([precision(hits, topic) for hits in same_caption]),
+    counts, random, rows = (
+        Counter(t for each in tiles.truth for t in each.tags),
+        np.random.default_rng(0),
+        {},
+    )
+    for tag in sorted(tag for tag, count in counts.items() if count >= K):
+        members = [id for id, labels in tiles.truth.items() if tag in labels.tags]
+        examples = random.choice(members, EXAMPLES_PER_TAG, replace=False)
+        rows[f"{tag} / {PARAPHRASES[tag]}"] = {
+            ("name", "search"): precision(ours(text=tag), tag),
+            ("name", "substring"): precision(substring(tag), tag),
+            ("paraphrase", "search"): precision(ours(text=PARAPHRASES[tag]), tag),
+            ("paraphrase", "substring"): precision(substring(PARAPHRASES[tag]), tag),
+            ("example", "search"): np.mean([precision(ours(like=each), tag) for each in examples]),
         }
     table = pd.DataFrame.from_dict(rows, orient="index")
     table.loc["MEAN"] = table.mean()
-    print(table.round(3).to_string())
+    print(table.round(2).to_string())
     answered = [text for text in ABSENT if ours(text=text)]
     print(f"{len(tiles):,} tiles, {tiles.caption.nunique()} distinct captions.")
-    print(f"Of {len(ABSENT)} things that the model has no words for, these got hits: {answered}")
+    print(f"Of {len(ABSENT)} things that are absent, these got hits: {answered}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("ground", type=Path)
+    parser.add_argument("--split", choices=["val", "test"], default="test")
     parser.add_argument("--model", help="By default, the starter.")
     parser.add_argument("--folder", type=Path, help="Keep the mosaic and its layer here.")
     options = parser.parse_args()
+    coarse_width_m = open_model(options.model).info.coarse_width_m
+    listed = (each for each in read_dataset(options.ground) if each.split == options.split)
+    examples = [each for each in listed if not each.is_coarse(coarse_width_m)]
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.folder or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        tiles = caption_mosaic(held_out(options.data), folder, options.model)
+        tiles = caption_mosaic(examples, folder, options.model)
         report(tiles, SearchIndex(open_layer(folder / "layer")))
 
 

@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from rsic_batch.models.spec import CaptionerSpec, EncoderSpec, TaggerSpec
+from rsic_batch.models.lexicon import plain_tag
+from rsic_batch.models.spec import CaptionerSpec, EncoderSpec, Tag, TaggerSpec
 
 FORMAT_VERSION = 2
 COARSE_WIDTH_M = 350.0  # of ground across a tile, from which single houses are hard to see
@@ -88,8 +89,13 @@ class ModelInfo(StrictModel):
         return self.encoder.tile_size
 
     @property
+    def lexicon(self) -> list[Tag]:
+        """Every tag that a row may have, with the words that name it."""
+        return [*self.tagger.tags, *map(plain_tag, self.lessons)] if self.tagger else []
+
+    @property
     def tags(self) -> list[str]:
-        return [*(tag.name for tag in self.tagger.tags), *self.lessons] if self.tagger else []
+        return [tag.name for tag in self.lexicon]
 
     @property
     def coarse_from_m(self) -> float | None:
