@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 from pyarrow import fs
@@ -25,7 +25,6 @@ _S3_ATTEMPTS = 6
 _GCS_RETRY_LIMIT = timedelta(minutes=1)
 _RETRY_DELAYS_S = (0.1, 0.5, 2.0)
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_Result = TypeVar("_Result")
 
 
 def is_url(location: object) -> bool:

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from rsic_batch.layer.failures import read_failures
 from rsic_batch.layer.ledger import audit
@@ -12,7 +11,6 @@ from rsic_batch.layer.reader import Layer
 from rsic_batch.layer.stream import read_each
 from rsic_batch.storage import storage_errors
 
-T = TypeVar("T")
 _MOST_NAMES = 3
 
 

@@ -2,20 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from rsic_batch.errors import InputError
 from rsic_batch.layer.parts import Part
-from rsic_batch.layer.reader import Layer
-
-T = TypeVar("T")
 
 _READ_AHEAD = 32
-
-
-def provenance(layer: Layer) -> dict[str, str]:
-    """Metadata for rows that leave a layer, so that their pixels can be cut the same way again."""
-    return layer.provenance
 
 
 def read_each[T](parts: Sequence[Part], read: Callable[[Part], T]) -> Iterator[T]:

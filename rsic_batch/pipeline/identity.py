@@ -10,7 +10,7 @@ import shapely
 from rsic_batch.errors import InputError
 from rsic_batch.layer.imagery import could_be, is_in_place_of, relative_path, scene_of
 from rsic_batch.layer.manifest import Content, SceneRecord
-from rsic_batch.scenes import Scene, Source
+from rsic_batch.scenes import Scene, Source, hrefs
 from rsic_batch.scenes.products import acquisition_of, product_of
 from rsic_batch.scenes.source import member_digest
 from rsic_batch.storage import Location
@@ -39,7 +39,7 @@ class Known:
             keys: list[object] = [("name", record.source), ("place", record.relative)]
             if content := record.content:
                 keys += [content.files, (content.files, transform)]
-            if not record.relative:
+            if not (content and (record.relative or hrefs.is_remote(record.source))):
                 keys.append(("file", name))
             if not content:
                 keys += [record.stamp, ("file", name, transform)]

@@ -3,8 +3,8 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO
@@ -46,11 +46,22 @@ def stamp(href: str) -> str:
         return web.version_of(file)
     with reading(href):
         if path := hrefs.local_path(file):
-            status = Path(path).stat()
+            status = os.stat(path)  # noqa: PTH116
             return f"{status.st_size}@{status.st_mtime_ns}"
         if not (info := locate(file).info()).is_file:
             raise FileNotFoundError
         return listed_stamp(info)
+
+
+def stamps(candidates: Iterable[str]) -> list[str]:
+    """Of those that exist."""
+    found = []
+    for href in candidates:
+        path = hrefs.local_path(hrefs.split(href).file)
+        if path is None or os.access(path, os.F_OK):  # Most sidecars do not, and this is quick.
+            with suppress(InputError):
+                found.append(stamp(href))
+    return found
 
 
 def listed_stamp(info: fs.FileInfo) -> str:

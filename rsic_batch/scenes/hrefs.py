@@ -37,6 +37,8 @@ class Parts(NamedTuple):
 
 
 def split(href: str) -> Parts:
+    if href.startswith("/") and not href.startswith("/vsi"):
+        return Parts("", href, "")
     match = next(filter(None, (pattern.fullmatch(href) for pattern in _CONTAINERS)), None)
     return Parts(*match.groups()) if match else Parts("", href, "")
 

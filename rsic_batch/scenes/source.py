@@ -1,6 +1,7 @@
 """One scene as the user named it, and how to know it again without opening it in GDAL."""
 
 import hashlib
+import zlib
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
@@ -70,15 +71,15 @@ class Source(BaseModel, frozen=True):
         href = split(self.hrefs[0]).file
         own = [self.listed_stamp] if self.listed_stamp else [files.stamp(h) for h in self.hrefs]
         if not self.is_remote:
-            own += _stamps([f"{href}.msk", *world_files(href)])
+            own += files.stamps([f"{href}.msk", *world_files(href)])
             if self.is_vrt:
-                own += _stamps([href, *(m for m in self.members if not is_remote(m))])
+                own += files.stamps([href, *(m for m in self.members if not is_remote(m))])
             sidecars = [f"{href}.aux.xml"]
         elif self.may_have_sidecars and not web.is_web(href):
             sidecars = [f"{href}.aux.xml", world_files(href)[0]]
         else:
             sidecars = []
-        return digest(*own) + "".join(map(digest, _stamps(sidecars)))
+        return digest(*own) + "".join(map(digest, files.stamps(sidecars)))
 
     @cached_property
     def content(self) -> Content:
@@ -97,8 +98,9 @@ class Source(BaseModel, frozen=True):
         if len(pixels) > _MOST_FILES_IN_DETAIL or any(map(is_remote, pixels)):
             return Content(coarse, layout, "")
         detail = [_sample(href, _MANY_BLOCKS) for href in pixels]
-        with suppress(InputError):
-            detail.append(_sample(f"{self.hrefs[0]}.msk", _MANY_BLOCKS))
+        if files.stamps([mask := f"{self.hrefs[0]}.msk"]):
+            with suppress(InputError):  # Of a file in a zip, only the zip is known to exist.
+                detail.append(_sample(mask, _MANY_BLOCKS))
         return Content(coarse, layout, digest(*detail))
 
 
@@ -109,15 +111,6 @@ def digest(*texts: str) -> str:
 def member_digest(href: str) -> str:
     """A VRT may have thousands of remote members, so those go by name."""
     return digest(public_name(href))
-
-
-def _stamps(hrefs: list[str]) -> list[str]:
-    """Of those that exist."""
-    found = []
-    for href in hrefs:
-        with suppress(InputError):
-            found.append(files.stamp(href))
-    return found
 
 
 def _sample(href: str, blocks: int = _FEW_BLOCKS) -> str:
@@ -134,7 +127,8 @@ def _sample(href: str, blocks: int = _FEW_BLOCKS) -> str:
             stretch = size // blocks
             for start in range(0, blocks * stretch, stretch):
                 for offset in range(start, start + stretch, max(stretch // _TRIES, _BLOCK)):
-                    hashed.update(block := read(offset, min(_BLOCK, size - offset)))
+                    block = read(offset, min(_BLOCK, size - offset))
+                    hashed.update(zlib.crc32(block).to_bytes(4))
                     if len(set(block[::251])) > 8:  # Fill tells no scene from another.
                         break
             if blocks > _FEW_BLOCKS:  # GDAL appends what it rewrites.

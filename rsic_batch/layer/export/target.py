@@ -54,7 +54,7 @@ def check_target(
         if not overwrite and target.info().size and not _is_unchanged_export(target, layer):
             raise InputError(
                 f"{target} holds edits or data that an export did not write, and they would be "
-                "lost. Choose another name, or replace it with --overwrite."
+                "lost. Choose another name, delete the file, or replace it with --overwrite."
             )
     return target
 
