@@ -84,12 +84,18 @@ def open_bytes(href: str) -> Iterator[tuple[int, ReadRange]]:
             remote = stack.enter_context(with_retries(locate(file).open))
             yield remote.size(), lambda at, count: with_retries(lambda: remote.read_at(count, at))
         elif in_local_zip(href):
-            archive = stack.enter_context(zipfile.ZipFile(path))
+            archive = _open_zip(path, stamp(file), os.getpid())
             entry = archive.getinfo(inner.lstrip("}/"))
             yield entry.file_size, partial(_read_at, stack.enter_context(archive.open(entry)))
         else:
             stream = stack.enter_context(Path(path).open("rb", buffering=0))
             yield os.fstat(stream.fileno()).st_size, partial(_read_at, stream)
+
+
+@lru_cache(maxsize=4)
+def _open_zip(path: str, _stamp: str, _process: int) -> zipfile.ZipFile:
+    """Kept, since opening reads its whole list of files. A fork must not share its position."""
+    return zipfile.ZipFile(path)
 
 
 def read(href: str) -> bytes:

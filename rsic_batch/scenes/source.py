@@ -15,7 +15,8 @@ from rsic_batch.scenes import files, web
 from rsic_batch.scenes.hrefs import is_remote, split, world_files
 from rsic_batch.scenes.redaction import public_name
 
-_BLOCK = 2**15
+_BLOCK = 2**13
+_LEAST_STRETCH = 4 * _BLOCK  # A file whose blocks would be closer than this is read whole.
 _FEW_BLOCKS, _MANY_BLOCKS = 3, 64
 _TRIES = 8  # Blocks read in one stretch of a file before it is taken to be all fill.
 _MOST_FILES_IN_DETAIL = 32
@@ -83,7 +84,7 @@ class Source(BaseModel, frozen=True):
 
     @cached_property
     def content(self) -> Content:
-        """Reads about 2 MB of a file on a disk, and three ranges of a remote one."""
+        """Reads at most a few MB of a file on a disk, and a few ranges of a remote one."""
         pixels = [m for m in self.members if is_remote(m) or not files.is_vrt(m)] or self.hrefs
         try:
             coarse = tuple(
@@ -121,7 +122,7 @@ def _sample(href: str, blocks: int = _FEW_BLOCKS) -> str:
         return digest(within, Path(file).name)
     with files.open_bytes(href) as (size, read):
         hashed = hashlib.sha256(f"{within} {size}".encode())
-        if size <= blocks * _BLOCK:
+        if size <= blocks * _LEAST_STRETCH:
             hashed.update(read(0, size))
         else:
             stretch = size // blocks
@@ -129,7 +130,7 @@ def _sample(href: str, blocks: int = _FEW_BLOCKS) -> str:
                 for offset in range(start, start + stretch, max(stretch // _TRIES, _BLOCK)):
                     block = read(offset, min(_BLOCK, size - offset))
                     hashed.update(zlib.crc32(block).to_bytes(4))
-                    if len(set(block[::251])) > 8:  # Fill tells no scene from another.
+                    if len(set(block[::127])) > 8:  # Fill tells no scene from another.
                         break
             if blocks > _FEW_BLOCKS:  # GDAL appends what it rewrites.
                 hashed.update(read(size - _BLOCK, _BLOCK))

@@ -1,7 +1,9 @@
 import json
 import os
 import shutil
+import zipfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -208,6 +210,19 @@ def test_a_raster_in_a_zip_is_read_with_its_sidecars(tmp_path, monkeypatch, argu
     assert scene.source.content == plan(loose).source.content
     monkeypatch.chdir(tmp_path)
     assert open_scene(scene.name).footprint() == plan(loose).footprint()
+
+
+def test_a_zips_list_of_files_is_read_once_for_all_its_scenes_until_it_changes(tmp_path):
+    def contents(pixels):
+        for name in "abc":
+            write(tmp_path / f"loose/{name}.tif", pixels)
+        sources = find_sources([shutil.make_archive(tmp_path / "z", "zip", tmp_path / "loose")])
+        with mock.patch("zipfile.ZipFile", wraps=zipfile.ZipFile) as opened:
+            found = [source.content for source in sources]
+        assert opened.call_count == 1
+        return found
+
+    assert contents(GROUND) != contents(GROUND[::-1])
 
 
 def test_a_broken_zip_is_named(tmp_path):
