@@ -139,6 +139,7 @@ class Holdings:
                     for record in self._index.get((kind, files[0]), [])
                     if record.content and all(file in record.content.files for file in files)
                 ]
+        holders = [r for r in holders if not _differ_in_date(scene_of(r), scene.source)]
         outline = scene.footprint() if holders else None
         return next((r for r in holders if _covers(self._outline(r), outline)), None)
 

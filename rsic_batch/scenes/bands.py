@@ -16,8 +16,14 @@ _COLOURS = ["red", "green", "blue"]
 _RGB_NUMBERS = {"sentinel-2": (4, 3, 2), "landsat-8": (4, 3, 2), "landsat-7": (3, 2, 1)}
 _INITIALS = {"r": "red", "g": "green", "b": "blue", "n": "nir"}
 _NUMBERED = re.compile(r"(?<![a-z\d])b(?:and)?[ _]?(\d\d?)(a?)(?![a-z\d])", re.IGNORECASE)
-_FILLER = {"band", "channel", "nm", "um", "sr", "toa", "boa", "surface", "reflectance", "nbart"}
-_INVISIBLE = re.compile(r"nir|swir|infrared|edge|coastal|yellow|^[mlt]w?ir$|^ir$")
+_FILLER = {"band", "channel", "sr", "toa", "boa", "surface", "reflectance", "nbart"}
+_INVISIBLE = re.compile(r"nir|swir|infrared|edge|coastal|yellow|ndvi|^[mlt]w?ir$|^ir$|\b[hv]{2}\b")
+_WAVELENGTH = re.compile(r"(\d+(?:\.\d+)?) ?(nm|nanomet|[u\u00b5\u03bc]m|micro)[a-z]*")
+# Where each kind of light begins, in nanometres. PlanetScope's first green, at 531, is no green.
+_SPECTRUM = {
+    0: "coastal", 450: "blue", 520: "edge", 540: "green", 585: "yellow", 620: "red", 695: "nir",
+}  # fmt: skip
+_USE_OPTION = "Give their numbers with --bands, such as --bands 3,2,1, or one number for grey."
 _WORLDVIEW_PIXEL_M = 2.6  # PlanetScope has eight bands too, in another order, at 3 m.
 
 
@@ -45,10 +51,12 @@ def choose_bands(
     asked: Bands | None = None,
     sensor: Sensor | None = None,
     pixel_m: float = 0,
+    remedy: str = _USE_OPTION,
 ) -> Bands:
     """`asked`, else by the bands' names, their colour tags, or a well-known order.
 
-    `sensor` and `pixel_m`, where known, tell orders apart. Raises where it cannot be told.
+    `sensor` and `pixel_m`, where known, tell orders apart. Where it cannot be told, the error
+    ends with `remedy`.
     """
     if asked:
         if max(asked) > dataset.count:
@@ -67,14 +75,14 @@ def choose_bands(
             return bands
         if _deny_red_first(names):
             listed = ", ".join(each or "unnamed" for each in names[:16])
-            raise _unknown_bands(name, f"its bands ({listed}) do not say which are")
+            raise _unknown_bands(name, f"its bands ({listed}) do not say which are", remedy)
     if count in (3, 4):
         return 1, 2, 3
     if dataset.count in (12, 13):  # Sentinel-2, at Level 2A or 1C
         return 4, 3, 2
     if dataset.count == 8 and pixel_m < _WORLDVIEW_PIXEL_M:
         return 5, 3, 2
-    raise _unknown_bands(name, f"nothing says which of its {dataset.count} bands are")
+    raise _unknown_bands(name, f"nothing says which of its {dataset.count} bands are", remedy)
 
 
 def format_bands(bands: Sequence[int]) -> str:
@@ -83,9 +91,13 @@ def format_bands(bands: Sequence[int]) -> str:
 
 
 def _colour(name: str | None) -> str:
-    """The words of a name that say what light it is: `red` for "Band 4 - Red (665 nm)"."""
-    words = re.findall("[a-z]+", _NUMBERED.sub("", (name or "").lower()))
+    """What light a name says that it is: `red` for "Band 4 - Red" and for "665 nm"."""
+    text = _NUMBERED.sub("", (name or "").lower())
+    words = re.findall("[a-z]+", _WAVELENGTH.sub("", text))
     colour = " ".join(word for word in words if word not in _FILLER)
+    if not colour and (match := _WAVELENGTH.search(text)):
+        nanometres = float(match[1]) * (1 if match[2].startswith("n") else 1000)
+        return _SPECTRUM[max(start for start in _SPECTRUM if start <= nanometres)]
     return _INITIALS.get(colour, colour)
 
 
@@ -115,8 +127,7 @@ def _deny_red_first(names: Sequence[str | None]) -> bool:
     return False
 
 
-def _unknown_bands(name: str, cause: str) -> InputError:
+def _unknown_bands(name: str, cause: str, remedy: str) -> InputError:
     return InputError(
-        f"{name} cannot be shown in natural colour: {cause} red, green and blue. "
-        "Give their numbers with --bands, such as --bands 3,2,1, or one number for grey."
+        f"{name} cannot be shown in natural colour: {cause} red, green and blue. {remedy}"
     )

@@ -32,9 +32,9 @@ _BAND_FILE = re.compile(
     r"([_-](?P<metres>\d+)m)?(?P<rest>[_. -][^/]*|)\.\w+",
     re.IGNORECASE,
 )
-# Masks, angles, temperatures and previews.
+# Masks, gap masks, angles, temperatures and previews.
 _AUXILIARY = re.compile(
-    r"(^|[_.])(AOT|WVP|SCL|PVI|CLD|SNW|MSK|B?QA|ST|[SV][AZ]A|Fmask|ATMOS|VCID|thumb)[_.]"
+    r"(^|[_.])(AOT|WVP|SCL|PVI|CLD|SNW|MSK|B?QA|ST|[SV][AZ]A|Fmask|GM|ATMOS|VCID|thumb)[_.]"
 )
 _FOLDERS_SEARCHED = 6
 

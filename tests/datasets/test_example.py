@@ -29,7 +29,7 @@ def test_copies_have_one_digest_whatever_their_format(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 @pytest.mark.parametrize(
-    ("dtype", "top", "count"), [("uint16", 4000, 3), ("uint16", 4000, 1), ("float32", 0.4, 5)]
+    ("dtype", "top", "count"), [("uint16", 4000, 3), ("uint16", 4000, 1), ("float32", 0.4, 4)]
 )
 def test_sensor_values_are_stretched_not_clipped(tmp_path, dtype, top, count):
     ramp = np.linspace(top / 10, top, 32 * 32).reshape(1, 32, 32).repeat(count, axis=0)
@@ -39,6 +39,13 @@ def test_sensor_values_are_stretched_not_clipped(tmp_path, dtype, top, count):
         file.write(ramp.astype(dtype))
     pixels = load_image(example_of(tmp_path / "deep.tif"), 32)
     assert pixels[0].mean() < 50 < 100 < pixels[16].mean() < 200 < pixels[-1].mean()
+
+
+def test_unknown_bands_are_refused_with_advice_that_a_dataset_can_follow(tmp_path):
+    with rasterio.open(tmp_path / "five.tif", "w", width=8, height=8, count=5, dtype="uint16"):
+        pass
+    with pytest.raises(InputError, match=r"five\.tif.*5 bands.*gdal_translate"):
+        load_image(example_of(tmp_path / "five.tif"), 8)
 
 
 def test_a_missing_image_is_named(tmp_path):

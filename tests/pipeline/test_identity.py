@@ -155,6 +155,15 @@ def test_equal_pixels_in_two_places_or_on_two_days_are_two_scenes(caption, tmp_p
     assert caption(tmp_path / "in", "-o", tmp_path / "layer", "--json").json["captioned"] == 3
 
 
+def test_equal_band_files_of_two_days_are_two_scenes_and_gap_masks_are_none(caption, tmp_path):
+    for day in ("20010415", "20010501"):
+        for seed, band in enumerate(("B1", "B2", "B3", "GM_B1")):
+            name = f"LE07_L1TP_042034_{day}_20200822_02_T1_{band}.TIF"
+            write_scene(tmp_path / "in" / name, noise(TILE, TILE, seed)[:1])
+    result = caption(tmp_path / "in", "-o", tmp_path / "layer", "--json")
+    assert (result.status, result.json["captioned"]) == (0, 2)
+
+
 def test_a_product_is_held_once_in_whichever_form(caption, rsic, tmp_path):
     pixels, arguments = noise(TILE, TILE), (tmp_path / "in", "-o", tmp_path / "layer")
     for band, values in zip(("B04", "B03", "B02"), pixels, strict=True):

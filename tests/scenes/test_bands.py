@@ -42,6 +42,9 @@ def stack(path, names, pixel=0.5):
         ("B,G,R,N", (3, 2, 1)),
         ("coastal_blue,blue,green_i,green,yellow,red,rededge,nir", (6, 4, 2)),
         ("Band 2 - Blue (490 nm),Band 3 - Green,Red Edge,Band 4 - Red", (4, 2, 1)),
+        ("490nm,560nm,665nm,842nm", (3, 2, 1)),
+        ("443 nm,490 nm,531 nm,565 nm,610 nm,665 nm,705 nm,865 nm", (6, 4, 2)),
+        ("Band 1 (0.66 Micrometers),Band 2 (0.56 Micrometers),Band 3 (0.48 um)", (1, 2, 3)),
         ("b1,b2,b3", (1, 2, 3)),
         ("Band_1,Band_2,Band_3,Band_4", (1, 2, 3)),
         (",,,NIR", (1, 2, 3)),
@@ -57,6 +60,7 @@ def test_bands_by_name_or_well_known_order(tmp_path, names, bands):
     [
         *((names, 1) for names in (2, 5, 7, 10, "NIR,Red,Green", "Green,Red,RedEdge,NIR")),
         *((names, 1) for names in ("B8,B4,B3", "B1,B2,B3,B4,B5,B6,B7", "VV,VH")),
+        *((names, 1) for names in ("842 nm,665 nm,560 nm", "VV,VH,VV/VH")),
         (8, 3),
     ],
 )
