@@ -19,7 +19,7 @@ from rsic_batch.layer.changes import existing_manifest, refuse_changes
 from rsic_batch.layer.failures import describe_failures
 from rsic_batch.layer.imagery import scene_of
 from rsic_batch.layer.manifest import MANIFEST, Manifest
-from rsic_batch.layer.reader import open_layer
+from rsic_batch.layer.reader import open_layer, refuse_inside_a_layer
 from rsic_batch.layer.writer import Revision
 from rsic_batch.pipeline.fill import Progress, Summary, fill_layer
 from rsic_batch.pipeline.local import run_in_process
@@ -48,7 +48,7 @@ def caption(
     overlap: float = 0.0,
     bands: str | Sequence[int] | None = None,
     crs: str | int | CRS | None = None,
-    aoi: "Shapes | None" = None,
+    aoi: Shapes | None = None,
     acquired: str | date | None = None,
     decoder: Decoder = "fusion",
     precision: Precision = "auto",
@@ -141,6 +141,8 @@ def prepare(
     asked = Manifest(model=model_record(model), settings=options.settings(tiling))
     with storage_errors("read", layer):
         old = existing_manifest(layer)
+    if not old:
+        refuse_inside_a_layer(layer)
     kept = asked if options.overwrite else old or asked
     free = ["aoi"] if _is_same_area(kept, asked, tiling) else []
     refuse_changes(layer, kept, asked, [*free, "bands", "crs"])

@@ -46,9 +46,9 @@ def refuse_changed_scenes(layer: Location, changed: Sequence[SceneRecord]) -> No
     if changed := [scene for scene in changed if parts.keys() & scene.part_names()]:
         first, others = changed[0], f" (and {len(changed) - 1} more)" * (len(changed) > 1)
         raise InputError(
-            f"{first.source}{others} has changed, in its pixels or its position, since it was "
-            f"captioned into {layer}. {_OVERWRITE}. To redo this scene alone, first take it out "
-            f"with `rsic remove`, or delete part-{first.id}-* there."
+            f"{first.source}{others} has changed, in its content or its position, since it was "
+            f"captioned into {layer}. To redo this scene alone, first take it out with "
+            f"`rsic remove`, or delete part-{first.id}-* there. {_OVERWRITE}."
         )
 
 

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 from pyarrow import fs
 
+from rsic_batch.errors import InputError
 from rsic_batch.layer.manifest import Manifest
 from rsic_batch.layer.parts import PLACEHOLDER, Part
 from rsic_batch.layer.schema import SCHEMA
+from rsic_batch.layer.stream import read_each
 from rsic_batch.storage import Location, locate, storage_errors
 
 if TYPE_CHECKING:
-    import pyarrow.dataset as ds
     from geopandas import GeoDataFrame
 
 INDEX = "_index"
@@ -28,6 +29,21 @@ def open_layer(location: str | os.PathLike[str] | Location) -> "Layer":
     folder = locate(location)
     with storage_errors("read", folder):
         return Layer(folder, Manifest.read(folder))
+
+
+def refuse_inside_a_layer(target: Location) -> None:
+    """Other tools read a layer's folder whole, with all that lies below it."""
+    folder = target.parent
+    while folder.name:
+        try:
+            Manifest.read(folder)
+        except (InputError, OSError):  # No layer, or a prefix that these keys cannot see.
+            folder = folder.parent
+        else:
+            raise InputError(
+                f"{target} is inside a layer, {folder}, where readers would take it for some of "
+                "its rows. Write it to another folder."
+            )
 
 
 def part_files(layer: Location) -> dict[str, fs.FileInfo]:
@@ -71,15 +87,11 @@ class Layer:
         captions = Counter(c for part in sample for c in part.read(["caption"])[0].to_pylist())
         return [caption for caption, _ in captions.most_common(count)]
 
-    def dataset(self) -> "ds.Dataset":
-        import pyarrow.dataset as ds  # It imports pandas.
-
-        paths = [file.path for file in self.files.values()]
-        return ds.dataset(paths, SCHEMA, "parquet", self.location.filesystem)
-
     def read(self) -> "GeoDataFrame":
-        """Every row, in memory."""
-        return to_geodataframe(self.dataset().to_table().replace_schema_metadata(self.provenance))
+        """Every row, in memory. Raises `InputError` if a part fails its checksums."""
+        parts = read_each(self.parts, lambda part: part.read(SCHEMA.names).cast(SCHEMA))
+        rows = pa.concat_tables([SCHEMA.empty_table(), *parts])
+        return to_geodataframe(rows.replace_schema_metadata(self.provenance))
 
     @property
     def provenance(self) -> dict[str, str]:

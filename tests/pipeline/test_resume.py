@@ -98,6 +98,12 @@ def test_a_folder_that_is_no_layer_is_never_touched(caption, rsic, tmp_path, nam
     assert {file.name: file.read_text() for file in folder.iterdir()} == {name: "{}"}
 
 
+def test_no_layer_is_begun_inside_another(caption, made):
+    refused = caption(made[0], "-o", made[2] / "more/layer")
+    assert (refused.status, "inside a layer" in refused.err) == (2, True)
+    assert not (made[2] / "more").exists()
+
+
 def test_a_newer_format_is_refused(caption, made):
     manifest = made[2] / "_manifest.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 99}))

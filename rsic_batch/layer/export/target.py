@@ -13,7 +13,7 @@ from pathlib import Path
 from platformdirs import user_state_path
 
 from rsic_batch.errors import InputError
-from rsic_batch.layer.manifest import Manifest
+from rsic_batch.layer.reader import refuse_inside_a_layer
 from rsic_batch.storage import Location, is_url, locate, storage_errors
 
 FILE_TYPES = (".parquet", ".gpkg", ".geojson", ".csv")
@@ -46,11 +46,7 @@ def check_target(
             raise InputError(f"{target} is a folder. Name a file.")
         if any(_is_same(target, each) for each in inputs):
             raise InputError(f"{target} is an input, and would be lost. Name another file.")
-        if around := _layer_around(target):
-            raise InputError(
-                f"{target} is inside a layer, {around}, where readers would take it for some of "
-                "its rows. Write it to another folder."
-            )
+        refuse_inside_a_layer(target)
         if not overwrite and target.info().size and not _is_unchanged_export(target, layer):
             raise InputError(
                 f"{target} holds edits or data that an export did not write, and they would be "
@@ -101,13 +97,3 @@ def _is_same(target: Location, given: object) -> bool:
         return Path(locate(given).path).samefile(target.url)
     except (OSError, ValueError):
         return False
-
-
-def _layer_around(target: Location) -> Location | None:
-    folder = target.parent
-    while folder.name:
-        with suppress(InputError, OSError):  # No layer, or a prefix that these keys cannot see.
-            Manifest.read(folder)
-            return folder
-        folder = folder.parent
-    return None

@@ -186,6 +186,16 @@ def test_an_incomplete_layer_says_what_is_missing(layer, tmp_path, capsys, harm)
         export(layer, tmp_path / "out.csv")
 
 
+def test_changed_bytes_are_never_read_as_rows(layer):
+    file = layer / "part-b-00000.parquet"
+    column = pq.read_metadata(file).row_group(0).column(SCHEMA.get_field_index("confidence"))
+    content = bytearray(file.read_bytes())
+    content[column.data_page_offset + column.total_compressed_size - 1] ^= 1
+    file.write_bytes(content)
+    with pytest.raises(InputError, match="Cannot read part-b-00000"):
+        open_layer(layer).read()
+
+
 def test_a_stray_copy_of_a_part_is_left_out_and_named(layer, tmp_path, capsys):
     shutil.copy(layer / "part-b-00000.parquet", layer / "part-b-00000 (1).parquet")
     for command, rows in (
