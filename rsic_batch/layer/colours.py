@@ -10,18 +10,18 @@ UNCLASSED: Colour = (148, 163, 184)
 # What map readers expect: warm for built things, grey for transport, green for plants, blue for
 # water and brown for bare ground.
 _BY_NAME = {
-    "houses": "ff8552", "apartments": "e5484d", "settlement": "a8321e", "town": "d11141",
+    "houses": "ff8552", "apartments": "e5484d", "settlement": "a8321e", "town": "b3003c",
     "buildings": "d6409f", "industrial": "8e4ec6", "farmyard": "b5687a", "greenhouses": "b8f2e0",
     "solar": "27277a", "tanks": "c79bf2", "turbine": "f0d9ff", "construction": "ffb000",
-    "quarry": "7a5c61", "cemetery": "5f7f6e", "ruins": "6e1e3c", "road": "8b8d94",
+    "quarry": "7a5c61", "cemetery": "5f7f6e", "ruins": "6e1e3c", "road": "7f7f7d",
     "highway": "4a4d57", "track": "a6854a", "parking": "7a86c9", "railway": "2b2233",
-    "bridge": "cfd4dc", "airfield": "a9b4f5", "aircraft": "5b5bd6", "harbor": "12b5cb",
+    "bridge": "c9a9a6", "airfield": "a9b4f5", "aircraft": "5b5bd6", "harbor": "12b5cb",
     "boats": "0b7285", "pool": "3df2ff", "court": "ff7ac8", "pitch": "2fd62f",
-    "baseball": "ffb59e", "stadium": "a3127d", "golf": "4ce0a0", "park": "52b85f",
+    "baseball": "ffb59e", "stadium": "a3127d", "golf": "4ce0a0", "park": "5cc46a",
     "forest": "14632f", "trees": "3f9142", "orchard": "7fa31a", "cropland": "e3dc3c",
     "grass": "a9e06c", "scrub": "94994a", "wetland": "4fa89b", "bare": "d9b283",
     "rock": "8a6240", "burnt": "3d2410", "snow": "ffffff", "river": "2f80ed",
-    "lake": "6cc7ff", "water": "1450a8", "beach": "ffe9a3", "flood": "7d3cff", "cloud": "e6e1d6",
+    "lake": "6cc7ff", "water": "1450a8", "beach": "ffe9a3", "flood": "7d3cff", "cloud": "d0d0d0",
 }  # fmt: skip
 # For other classes, by a word in the name. The first word found decides.
 _BY_WORD = {
