@@ -23,7 +23,7 @@ _DECIMALS = 6  # A square decimetre. Below that are only slivers from rounding.
 
 def summarize(
     layer: Path,
-    by: "Shapes | None" = None,
+    by: Shapes | None = None,
     output: Path | None = None,
     *,
     overwrite: bool = False,
@@ -43,7 +43,7 @@ def summarize(
 
 
 def summary_of(
-    layer: Path, by: "Shapes | None", output: Path | None, overwrite: bool
+    layer: Path, by: Shapes | None, output: Path | None, overwrite: bool
 ) -> tuple["GeoDataFrame", Totals]:
     import geopandas
     import pandas

@@ -31,7 +31,7 @@ class Options:
     overlap: float = 0.0
     bands: str | Sequence[int] | None = None
     crs: str | int | CRS | None = None
-    aoi: "Shapes | None" = None
+    aoi: Shapes | None = None
     acquired: str | date | None = None
     decoder: Decoder = "fusion"
     precision: Precision = "auto"

@@ -18,8 +18,12 @@ if TYPE_CHECKING:
     from pyproj import CRS
 
 type Shapes = (
-    "str | os.PathLike[str] | GeoDataFrame | GeoSeries"
-    " | shapely.Geometry | Sequence[shapely.Geometry]"
+    str
+    | os.PathLike[str]
+    | GeoDataFrame
+    | GeoSeries
+    | shapely.Geometry
+    | Sequence[shapely.Geometry]
 )
 
 _DEGREES = "OGC:CRS84"
@@ -85,7 +89,8 @@ def to_lon_lat(features: "GeoDataFrame") -> NDArray[np.object_]:
     return np.asarray(shapely.make_valid(moved))
 
 
-def _layers(file: "str | os.PathLike[str]", name: str) -> list["GeoDataFrame"]:
+@np.errstate(invalid="ignore")  # NaN coordinates get a message of their own.
+def _layers(file: str | os.PathLike[str], name: str) -> list["GeoDataFrame"]:
     """Those that hold some geometry. A KML's folders are layers too."""
     import geopandas
 

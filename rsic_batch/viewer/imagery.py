@@ -12,7 +12,7 @@ from PIL import Image
 from rasterio import DatasetReader
 from rasterio.enums import ColorInterp
 from rasterio.vrt import WarpedVRT
-from rio_tiler.errors import NoOverviewWarning, TileOutsideBounds
+from rio_tiler.errors import NoOverviewWarning, TileOutsideBounds, ZoomOutsideNativeRangeWarning
 from rio_tiler.io import Reader
 
 from rsic_batch.errors import InputError, RsicError
@@ -30,7 +30,8 @@ _log = logging.getLogger(__name__)
 
 class Imagery:
     def __init__(self, layer: Layer) -> None:
-        warnings.filterwarnings("ignore", category=NoOverviewWarning)
+        for category in (NoOverviewWarning, ZoomOutsideNativeRangeWarning):  # A map has any zoom.
+            warnings.filterwarnings("ignore", category=category)
         self._layer = layer.location
         self._records = {record.id: record for record in layer.manifest.scenes if record.reading}
         self._found: dict[str, Scene] = {}

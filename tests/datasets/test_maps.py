@@ -61,6 +61,13 @@ def test_a_corrected_caption_comes_with_its_tiles_pixels(scene, name):
     assert (load_image(example, TILE) == PIXELS[:, 16:32, 48:64].transpose(1, 2, 0)).all()
 
 
+def test_a_row_has_its_tags_and_its_width_on_the_ground(scene):
+    tiles_of(scene).iloc[:1].assign(tags="Solar; track").to_parquet(scene.with_name("a.parquet"))
+    (example,) = read_dataset(scene.with_name("a.parquet"))
+    assert example.labels.tags == ("solar", "track")
+    assert example.labels.width_m == pytest.approx(TILE / 2, rel=0.01)
+
+
 def test_pixels_are_cut_with_the_layers_bands(scene, tmp_path):
     tiles, settings = tiles_of(scene).iloc[:1], Settings(bands=(3, 2, 1))
     layer, package = tmp_path / "layer", tmp_path / "layer.gpkg"

@@ -1,14 +1,19 @@
 """Options that only some scenes need, and the file that `-o` names."""
 
 import datetime
+from pathlib import Path
 
 import geopandas
 import numpy as np
 import pytest
 import shapely
+from rasterio.transform import from_origin
 
 import rsic_batch
-from benchmarks.cheap_stage import CheapEngine, noise, write_scene
+from benchmarks.cheap_stage import CheapEngine, noise, write_cheap_model, write_scene
+from rsic_batch.inference.folder import open_model, seal
+from rsic_batch.inference.info import COARSE_SPAN
+from rsic_batch.models.spec import Tag, TaggerSpec
 from tests.pipeline.rig import TILE, assert_each_tile_once, engine_replaced, rows_of, scene
 
 
@@ -92,3 +97,19 @@ def test_the_area_of_interest_is_never_the_output(caption, tmp_path, more):
     before = area.read_bytes()
     result = caption(scene(tmp_path / "a.tif", 1, 1), "--aoi", area, "-o", area, *more)
     assert (result.status, area.read_bytes()) == (2, before)
+
+
+def test_a_models_tags_and_coarse_tiles_reach_the_layer(rsic, tmp_path):
+    model = write_cheap_model(tmp_path / "model", TILE)
+    tagger = TaggerSpec((Tag("pool", "pools?"),), (), ())
+    changes = {"tagger": tagger, "coarse_width_m": 3 * COARSE_SPAN}
+    seal(model, open_model(model).info.model_copy(update=changes))
+    for metres in (2, 10):
+        placed = from_origin(100_000 * metres, 5_000_000, metres, metres)
+        write_scene(tmp_path / f"{metres}.tif", noise(COARSE_SPAN, COARSE_SPAN), transform=placed)
+    options = "-o", tmp_path / "l", "--model", model, "--allow-coarse"
+    assert rsic("caption", *tmp_path.glob("*.tif"), *options).status == 0
+    layer = rsic_batch.open_layer(tmp_path / "l")
+    assert layer.manifest.model.tags == ["pool"]
+    widths = {(Path(row.scene).stem, row.width) for row in layer.read().itertuples()}
+    assert widths == {("2", TILE), ("10", COARSE_SPAN)}

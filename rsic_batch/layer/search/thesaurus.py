@@ -33,7 +33,7 @@ class Thesaurus:
     def nearness(self, query: NDArray[np.float32]) -> NDArray[np.float32]:
         """For each class, how near its nearest phrase comes; -1 for a class with no entry."""
         nearest = np.maximum.reduceat(self._vectors @ query, self._starts) - _DISCOUNT
-        return np.append(nearest, -1).astype(np.float32)[self._entries]
+        return np.append(nearest, np.float32(-1))[self._entries]
 
 
 def _key(words: list[str]) -> str:

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -98,7 +100,7 @@ def add_up(layer: Layer, districts: Shapes | None = None) -> Totals:
 
     with ThreadPoolExecutor(_THREADS) as pool:
         batches = pool.map(add_batch, range(0, len(tiles), BATCH_TILES))
-        by_class, by_tag, undated = map(sum, zip(*batches, strict=True))
+        by_class, by_tag, undated = (reduce(add, each) for each in zip(*batches, strict=True))
     return Totals(
         dict(zip(classes, by_class.toarray().T, strict=True)),
         dict(zip(tags, by_tag.toarray().T, strict=True)),
