@@ -11,6 +11,7 @@ from rsic_batch.errors import InputError
 from rsic_batch.layer import MANIFEST
 from rsic_batch.layer.parts import part_name
 from rsic_batch.layer.upgrade import upgrade_manifest
+from rsic_batch.models.spec import Tag
 from rsic_batch.storage import Location
 
 FORMAT_VERSION = 2
@@ -21,6 +22,7 @@ class ModelRecord(BaseModel, frozen=True):
     fingerprint: str
     classes: list[str] = []
     tags: list[str] = []
+    lexicon: list[Tag] = Field(default=[], description="The words that name each tag")
     words: list[str] = Field(
         default=[], description="Every word that the model can put in a caption"
     )

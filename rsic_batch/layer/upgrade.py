@@ -40,7 +40,7 @@ def _is_same_crs(one: str, other: str) -> bool:
 
 
 def upgrade_rows(rows: pa.Table, names: Sequence[str]) -> pa.Table:
-    """`rows` with the columns `names`. Format 1 lacks `bands` and `tags`."""
+    """`rows` with the columns `names`. Those that format 1 lacks, such as `tags`, are null."""
     for position, name in enumerate(names):
         if name not in rows.schema.names:
             kind = SCHEMA.field(name).type

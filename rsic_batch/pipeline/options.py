@@ -125,5 +125,6 @@ def model_record(model: ModelFolder) -> ModelRecord:
         fingerprint=model.fingerprint,
         classes=info.classes,
         tags=info.tags,
+        lexicon=info.lexicon,
         words=info.words,
     )

@@ -110,6 +110,6 @@ def test_a_models_tags_and_coarse_tiles_reach_the_layer(rsic, tmp_path):
     options = "-o", tmp_path / "l", "--model", model, "--allow-coarse"
     assert rsic("caption", *tmp_path.glob("*.tif"), *options).status == 0
     layer = rsic_batch.open_layer(tmp_path / "l")
-    assert layer.manifest.model.tags == ["pool"]
+    assert (layer.manifest.model.tags, layer.manifest.model.lexicon) == (["pool"], [*tagger.tags])
     widths = {(Path(row.scene).stem, row.width) for row in layer.read().itertuples()}
     assert widths == {("2", TILE), ("10", COARSE_SPAN)}
