@@ -37,6 +37,7 @@ class CheapEngine:
             confidence=np.full(len(tiles), 0.5, np.float32),
             scene_class=[None] * len(tiles),
             tags=[None] * len(tiles),
+            tag_probabilities=[None] * len(tiles),
             neighbour_id=[self._gallery.ids[i] for i in ids[:, 0]],
             neighbour_caption=[self._gallery.captions[i][0] for i in ids[:, 0]],
             similarity=similarities[:, 0],

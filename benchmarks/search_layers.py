@@ -8,13 +8,14 @@ import pyarrow as pa
 import shapely
 from numpy.typing import NDArray
 
-from benchmarks.search_queries import TOPICS
+from benchmarks.search_queries import PARAPHRASES
 from rsic_batch.layer.manifest import MANIFEST, Manifest, ModelRecord, SceneRecord
 from rsic_batch.layer.parts import Part, part_name
 from rsic_batch.layer.schema import layer_table
+from rsic_batch.models.lexicon import plain_tag
 from rsic_batch.storage import locate
 
-CLASSES = [topic.name for topic in TOPICS]
+CLASSES = list(PARAPHRASES)[:30]
 _SIZES = ["small", "large", "long", "round", "grey"]
 _CAPTIONS = pa.array(
     f"a {size} {name} is next to a {other}"
@@ -22,7 +23,7 @@ _CAPTIONS = pa.array(
     for size in _SIZES
     for other in CLASSES
 )
-_TAGS = pa.array(";".join(dict.fromkeys([name, other])) for name in CLASSES for other in CLASSES)
+_TAGS = pa.array(f"{name};{other}" for name in CLASSES for other in CLASSES)
 _BLOCK = 16
 _DEGREES = 0.001
 _HIDDEN_FACTORS = 48
@@ -58,6 +59,9 @@ def generate_layer(folder: Path, tiles: int, width: int = 256) -> Path:
             "confidence": random.random(count, np.float32),
             "scene_class": pa.array(CLASSES).take(classes),
             "tags": _TAGS.take(classes * len(CLASSES) + captions % len(CLASSES)),
+            "tag_probabilities": [
+                f"{a:.3f};{b:.3f}" for b, a in np.sort(random.random((count, 2)))
+            ],
             "neighbour_id": pa.array(captions).cast("string"),
             "neighbour_caption": _CAPTIONS.take(captions),
             "similarity": random.random(count, np.float32),
@@ -66,7 +70,8 @@ def generate_layer(folder: Path, tiles: int, width: int = 256) -> Path:
         west, south = 10 + col * _DEGREES, 5 + row * _DEGREES
         rows = layer_table(columns, shapely.box(west, south, west + _DEGREES, south + _DEGREES))
         Part(locate(folder), part_name("generated", number)).write(rows, embed(classes))
-    model = ModelRecord(name="generated", fingerprint="", classes=CLASSES)
+    names = {"classes": CLASSES, "tags": CLASSES, "lexicon": list(map(plain_tag, CLASSES))}
+    model = ModelRecord(name="generated", fingerprint="", **names)
     scene = SceneRecord(id="generated", source="/scenes/generated.tif", units=units)
     Manifest(model=model, scenes=[scene]).write(locate(folder))
     return folder

@@ -47,7 +47,7 @@ def text(folder: Path, scale: float) -> None:
 
 
 def _search_text(layer: Path) -> tuple[float, float]:
-    index, opening = _open_afresh(layer, text="forest")
+    index, opening = _open_afresh(layer, text="houses")
     return opening, timed(index.search, CLASSES)[0]
 
 
@@ -81,7 +81,7 @@ def _search_like(layer: Path, examples: list[str]) -> tuple[float, float, list[l
 
 def cold(folder: Path, scale: float) -> None:
     layer = generate_layer(folder / "small", 256)
-    ours = [str(Path(sys.executable).with_name("rsic")), "search", str(layer), "forest"]
+    ours = [str(Path(sys.executable).with_name("rsic")), "search", str(layer), "houses"]
     theirs = [sys.executable, "-c", f"import geopandas; geopandas.read_parquet({str(layer)!r})"]
     rounds = []
     for _ in range(5):

@@ -100,4 +100,6 @@ def bucket(monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
     urllib.request.urlopen(urllib.request.Request(f"{endpoint}/datasets", method="PUT")).close()
     yield locate("s3://datasets")
+    # What moto stores would outlive its server.
+    urllib.request.urlopen(f"{endpoint}/moto-api/reset", data=b"").close()
     server.stop()

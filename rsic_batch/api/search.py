@@ -10,7 +10,7 @@ from rsic_batch.cluster.jobs import in_ray_job
 from rsic_batch.errors import InputError
 from rsic_batch.layer.reader import open_layer, to_geodataframe
 from rsic_batch.layer.search import Filters, Hits, SearchIndex
-from rsic_batch.layer.search.filters import parse_bbox
+from rsic_batch.layer.search.filters import parse_bbox, parse_period
 from rsic_batch.layer.search.segments import Embeddings
 
 if TYPE_CHECKING:
@@ -29,19 +29,23 @@ def search(
     bbox: str | Sequence[float] | None = None,
     within: "Shapes | None" = None,
     classes: str | Sequence[str] = (),
+    tags: str | Sequence[str] = (),
+    acquired: str | None = None,
     min_confidence: float = 0.0,
     k: int | None = 10,
     ray: str | None = None,
 ) -> "GeoDataFrame":
     """The best `k` tiles (all, if None) with a `score` column, best first.
 
-    `text` matches captions by their words and meaning; `like` is the id of a tile to resemble.
+    `text` matches tags and captions; `like` is the id of a tile to resemble. A hit has one of
+    `classes`, all of `tags`, and a date within `acquired`, such as "2020-04/2021".
     `bbox` is west, south, east and north in degrees. `within` is a vector file, a GeoDataFrame or
     shapes in degrees. `ray` is "local" or a cluster's address, where a large layer's index is
     built. Warns when the model has no word for something in `text`, when nothing is found, and
     when the layer is unfinished or damaged.
     """
-    hits = find(layer, text, like, make_filters(bbox, within, classes, min_confidence), k, ray)
+    filters = make_filters(bbox, within, classes, min_confidence, tags, acquired)
+    hits = find(layer, text, like, filters, k, ray)
     if hits.note:
         warnings.warn(hits.note, stacklevel=2)
     return to_geodataframe(hits.rows)
@@ -52,13 +56,17 @@ def make_filters(
     within: "Shapes | None",
     classes: str | Sequence[str],
     min_confidence: float,
+    tags: str | Sequence[str],
+    acquired: str | None,
 ) -> Filters:
     areas = [] if bbox is None else [parse_bbox(bbox)]
     if within is not None:
         from rsic_batch.scenes.features import read_aoi  # Loads GDAL.
 
         areas.append(read_aoi(within))
-    return Filters(areas, [classes] if isinstance(classes, str) else classes, min_confidence)
+    classes, tags = ([each] if isinstance(each, str) else each for each in (classes, tags))
+    period = None if acquired is None else parse_period(str(acquired))
+    return Filters(areas, classes, min_confidence, tags, period)
 
 
 def find(

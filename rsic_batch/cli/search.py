@@ -25,6 +25,12 @@ def search(
     classes: Annotated[
         list[str] | None, typer.Option("--class", help="Only this class. May be repeated.")
     ] = None,
+    tags: Annotated[
+        list[str] | None, typer.Option("--tag", help="Only tiles with this tag. May be repeated.")
+    ] = None,
+    acquired: Annotated[
+        str | None, typer.Option(metavar="FROM/TO", help="Only these dates, such as 2020-04/2021.")
+    ] = None,
     min_confidence: Annotated[float, typer.Option(help="From 0 to 1.")] = 0.0,
     k: Annotated[int, typer.Option("-k", help="How many tiles.")] = 10,
     everything: Annotated[bool, typer.Option("--all", help="Every hit, in place of -k.")] = False,
@@ -47,7 +53,7 @@ def search(
 
         refuse_relative_output(output)
         check_target(output, [within], overwrite, layer)
-    filters = make_filters(bbox, within, classes or (), min_confidence)
+    filters = make_filters(bbox, within, classes or (), min_confidence, tags or (), acquired)
     with err.status("Searching (the first search of a large layer builds its index)"):
         hits = find(layer, text, like, filters, None if everything else k, ray)
     if hits.note:

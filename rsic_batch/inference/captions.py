@@ -16,6 +16,7 @@ class Captions:
     confidence: NDArray[np.float32]
     scene_class: list[str | None]
     tags: list[str | None]  # joined by ";"
+    tag_probabilities: list[str | None]  # likewise
     neighbour_id: list[str]
     neighbour_caption: list[str]
     similarity: NDArray[np.float32]

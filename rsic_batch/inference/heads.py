@@ -1,6 +1,6 @@
 """Stage 2: what the encoder's output says of a tile before any word is written."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +17,11 @@ from rsic_batch.models.backends.fast_encoder import EncoderOutput
 from rsic_batch.models.tagger import TagOutputs
 
 
+def tag_cells(found: Mapping[str, float]) -> tuple[str | None, str | None]:
+    """A row's `tags` and `tag_probabilities`."""
+    return ";".join(found) or None, ";".join(f"{chance:.3f}" for chance in found.values()) or None
+
+
 class Classes(NamedTuple):
     names: list[str | None]
     probabilities: Floats
@@ -26,14 +31,15 @@ class Classes(NamedTuple):
 
 
 class Tags(NamedTuple):
-    """A model with no tagger has no names and no plans."""
+    """A model with no tagger finds none, and has no plans."""
 
-    names: list[list[str]]  # likeliest first
+    found: list[dict[str, float]]  # with their probabilities, likeliest first
     plans: Sequence[Plan | None]
     chances: TagOutputs[Floats] | None = None
 
     def columns(self) -> dict[str, Any]:
-        return {"tags": [";".join(each) or None for each in self.names]}
+        tags, chances = zip(*map(tag_cells, self.found), strict=True)
+        return {"tags": list(tags), "tag_probabilities": list(chances)}
 
 
 class Outliers(NamedTuple):
@@ -95,7 +101,7 @@ class Heads(Stage):
             self._probe.classify(encoded.embeddings, self._info.classes),
             len(encoded.grey),
         )
-        return Predictions(classes, Tags([[]] * count, [None] * count), outliers)
+        return Predictions(classes, Tags([{}] * count, [None] * count), outliers)
 
     def _tagged(self, logits: TagOutputs[Floats], embeddings: Floats) -> tuple[Classes, Tags]:
         info = self._info
@@ -116,11 +122,11 @@ class Heads(Stage):
         listed = np.hstack([chances.present >= info.selection.tag_threshold, taught > 0.5])
         listed[np.arange(len(present)), present.argmax(1)] = True
         order = np.argsort(-present, 1, kind="stable")
-        names = [
-            [tags[tag] for tag in ranks[own[ranks]]]
-            for ranks, own in zip(order, listed, strict=True)
+        found = [
+            {tags[tag]: float(present[tile, tag]) for tag in ranks[listed[tile, ranks]]}
+            for tile, ranks in enumerate(order)
         ]
-        return classes, Tags(names, self._plan(chances), chances)
+        return classes, Tags(found, self._plan(chances), chances)
 
 
 def _likeliest(logits: Floats, classes: Sequence[str]) -> Classes:

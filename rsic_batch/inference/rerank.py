@@ -46,32 +46,35 @@ class Reranker(Stage):
     @timed
     def __call__(self, evidence: Evidence, decoder: Decoder) -> Captions:
         gallery, calibration = self._gallery, self._calibration
-        choices, heads = self.choose(evidence, decoder), evidence.predicted.columns()
+        choices = self.choose(evidence, decoder)
         fits = np.array([calibration.confidence, calibration.checked_confidence])
         weights = fits[[int(bool(each.plan)) for each in evidence.retrieved]]
         odds = (weights * [(1, *choice.features) for choice in choices]).sum(1)
         nearest = np.array([each.nearest_similarity for each in evidence.retrieved])
+        heads = self._corrected(evidence, choices).columns()
+        heads["unfamiliar"] = heads["unfamiliar"] | (nearest < calibration.least_similarity)
         generated = zip(choices, evidence.generated, strict=True)
-        classes, tags = list(heads["scene_class"]), list(heads["tags"])
-        for tile, (plan, choice) in enumerate(
-            zip(evidence.predicted.tags.plans, choices, strict=True)
-        ):
-            if plan and not evidence.retrieved[tile].plan:  # An example has overruled the tagger.
-                classes[tile] = gallery.classes[choice.row] or classes[tile]
-                if choice.similarity >= CLEARLY_ALIKE:
-                    tags[tile] = ";".join(gallery.tags[choice.row]) or tags[tile]
         return Captions(
             caption=[choice.caption for choice in choices],
             confidence=(expit(odds) * expit(-evidence.predicted.outliers.odds)).astype(np.float32),
-            scene_class=classes,
-            tags=tags,
             neighbour_id=[gallery.ids[choice.row] for choice in choices],
             neighbour_caption=[gallery.captions[choice.row][0] for choice in choices],
             similarity=np.array([choice.similarity for choice in choices], np.float32),
-            unfamiliar=heads["unfamiliar"] | (nearest < calibration.least_similarity),
             embedding=evidence.embeddings.astype(np.float16),
             from_decoder=np.array([choice.caption in own.written for choice, own in generated]),
+            **heads,
         )
+
+    def _corrected(self, evidence: Evidence, choices: Sequence[Choice]) -> Predictions:
+        """Where an example that was added later overrules the tagger, its labels do too."""
+        classes, tags, outliers = evidence.predicted
+        names, found = list(classes.names), list(tags.found)
+        for tile, (_, row, similarity, _) in enumerate(choices):
+            if tags.plans[tile] and not evidence.retrieved[tile].plan:
+                names[tile] = self._gallery.classes[row] or names[tile]
+                if similarity >= CLEARLY_ALIKE and self._gallery.tags[row]:
+                    found[tile] = dict.fromkeys(self._gallery.tags[row], min(similarity, 1))
+        return Predictions(classes._replace(names=names), tags._replace(found=found), outliers)
 
     def choose(self, evidence: Evidence, decoder: Decoder) -> list[Choice]:
         chances = evidence.predicted.classes.probabilities

@@ -43,6 +43,7 @@ SCHEMA = pa.schema(
         _column("confidence", pa.float32(), "0 to 1, higher when more often right"),
         _column("scene_class", pa.string(), "Land-use class, where the model has classes"),
         _column("tags", pa.string(), "The things in the tile, likeliest first, joined by ;"),
+        _column("tag_probabilities", pa.string(), "The probability of each of those, joined by ;"),
         _column("neighbour_id", pa.string(), "The retrieved example that guided the caption"),
         _column("neighbour_caption", pa.string(), "That example's caption"),
         _column("similarity", pa.float32(), "Cosine similarity of the tile and that example"),

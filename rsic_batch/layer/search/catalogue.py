@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import shapely
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from rsic_batch.layer.schema import BBOX_FIELDS, SCHEMA
 from rsic_batch.layer.search.segments import Segment
@@ -69,6 +69,24 @@ class Catalogue:
         boxes = [segment.rows["bbox"] for segment in self.segments]
         return [self._joined([box.field(n) for box in boxes], np.float64) for n in BBOX_FIELDS]
 
+    @cached_property
+    def acquired(self) -> NDArray[np.datetime64]:
+        """In UTC, and NaT where it is not known."""
+        return self._joined([segment.rows["acquired"] for segment in self.segments], "M8[us]")
+
+    def chance_of(self, tag: str) -> NDArray[np.float32]:
+        """Each tile's probability of the tag, and 0 where it is not among the tile's tags."""
+        chances = np.zeros(len(self), np.float32)
+        for segment, first_row in zip(self.segments, self.first_rows, strict=False):
+            tags, stored = segment.rows["tags"], segment.rows["tag_chances"]
+            lists = (each.split(";") for each in tags.dictionary.to_pylist())
+            ranks = np.array([*(each.index(tag) if tag in each else -1 for each in lists), -1])
+            ranks = ranks[tags.indices.fill_null(-1).to_numpy()]
+            rows = np.flatnonzero(ranks >= 0)
+            places = stored.offsets.to_numpy()[rows] + ranks[rows]
+            chances[first_row + rows] = stored.values.to_numpy()[places]
+        return chances
+
     def near(self, box: Sequence[float]) -> NDArray[np.bool_]:
         """Which tiles' bounds meet this west, south, east and north."""
         west, south, east, north = self.bounds
@@ -88,13 +106,13 @@ class Catalogue:
         places = rows - self.first_rows[owners]
         pieces = [
             self.segments[owner].rows.select(columns).take(places[owners == owner])
-            for owner in np.unique(owners)
+            for owner in np.unique(owners).tolist()
         ]
         table = pa.Table.from_batches([piece.cast(schema) for piece in pieces], schema)
         return table.take(np.argsort(np.argsort(owners, kind="stable")))
 
     @staticmethod
-    def _joined(columns: list[pa.Array], kind: type) -> NDArray[Any]:
+    def _joined(columns: list[pa.Array], kind: DTypeLike) -> NDArray[Any]:
         arrays = [column.to_numpy(zero_copy_only=False) for column in columns]
         return np.concatenate([np.empty(0, kind), *arrays])
 

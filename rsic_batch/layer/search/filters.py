@@ -1,8 +1,10 @@
-"""Narrow a search by place, class and confidence."""
+"""Narrow a search by place, date, class, tag and confidence."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import numpy as np
 import shapely
@@ -13,6 +15,8 @@ from rsic_batch.layer.search.catalogue import Catalogue
 
 _FEW_PIECES = 8
 _BATCH = 50_000
+
+Period = tuple[np.datetime64 | None, np.datetime64 | None]  # In UTC, less the end. None is open.
 
 
 def parse_bbox(bbox: str | Sequence[float]) -> shapely.Geometry:
@@ -36,20 +40,50 @@ def parse_bbox(bbox: str | Sequence[float]) -> shapely.Geometry:
     return shapely.union_all(shapely.make_valid(shapely.envelope(corners)))
 
 
+def parse_period(text: str) -> Period:
+    """FROM/TO or one date, each a year, a month, a day or a time. Both ends count."""
+    first, slash, last = (part.strip() for part in text.partition("/"))
+    try:
+        start = _moment(first) if first not in ("", "..") else None
+        last = last if slash else first
+        end = _moment(last) if last not in ("", "..") else None
+        # A unit of its own precision later, so that 2020/2020 is that whole year.
+        end = None if end is None else end + np.timedelta64(1, np.datetime_data(end.dtype))
+        if (start, end) == (None, None) or (start is not None and end is not None and start >= end):
+            raise ValueError
+    except ValueError as error:
+        raise InputError(
+            f"--acquired {text} is no period. Give FROM/TO, such as 2020-04-01/2020-06, or 2021/."
+        ) from error
+    return start, end
+
+
+def _moment(text: str) -> np.datetime64:
+    if re.fullmatch(r"\d{4}(-\d\d){0,2}", text):
+        return np.datetime64(text)
+    moment = datetime.fromisoformat(text)
+    if moment.tzinfo:
+        moment = moment.astimezone(UTC).replace(tzinfo=None)
+    return np.datetime64(moment, "D" if text.isdigit() else "s")
+
+
 @dataclass(frozen=True)
 class Filters:
-    """A tile passes if it touches every area, has one of the classes and is confident enough."""
+    """A tile passes if it touches every area, has one of the classes and all of the tags, is
+    confident enough, and is known to be of the period."""
 
     areas: Sequence[shapely.Geometry] = ()
     classes: Sequence[str] = ()
     min_confidence: float = 0.0
+    tags: Sequence[str] = ()
+    period: Period | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.min_confidence <= 1:
             raise InputError(f"--min-confidence {self.min_confidence} must be from 0 to 1.")
 
     def __bool__(self) -> bool:
-        return bool(self.areas or self.classes or self.min_confidence)
+        return bool(self.areas or self.classes or self.min_confidence or self.tags or self.period)
 
     def apply(self, tiles: Catalogue, candidates: NDArray[np.bool_]) -> NDArray[np.bool_]:
         if self.classes:
@@ -58,6 +92,11 @@ class Filters:
             candidates = candidates & is_wanted[tiles.class_numbers]
         if self.min_confidence:
             candidates = candidates & (tiles.confidence >= self.min_confidence)
+        for tag in self.tags:
+            candidates = candidates & (tiles.chance_of(tag) > 0)
+        for end, passes in zip(self.period or (), (np.greater_equal, np.less), strict=False):
+            if end is not None:
+                candidates = candidates & passes(tiles.acquired, end)
         for area in self.areas:
             candidates = _touching(tiles, candidates, area)
         return candidates

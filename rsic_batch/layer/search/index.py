@@ -1,5 +1,7 @@
 """An open layer that answers searches."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,14 +15,17 @@ from rsic_batch.layer.reader import Layer
 from rsic_batch.layer.search.catalogue import Catalogue, Rows
 from rsic_batch.layer.search.filters import Filters
 from rsic_batch.layer.search.hits import Hits, explain
-from rsic_batch.layer.search.ranking import SCORE_STEP, Ranking, TextRanker
+from rsic_batch.layer.search.query import rank_query
+from rsic_batch.layer.search.ranking import Ranking, TextRanker
 from rsic_batch.layer.search.segments import current_segments
 from rsic_batch.layer.search.store import index_folder
+from rsic_batch.layer.search.tag_ranking import TagRanker
 
 if TYPE_CHECKING:
     from rsic_batch.layer.search.similarity import Compressor, SimilarityIndex
 
 _NO_FILTERS = Filters()
+_SCORE_STEPS = 1000  # Scores closer than one of these are equal.
 
 
 class SearchIndex:
@@ -34,9 +39,11 @@ class SearchIndex:
         self._compress = compress
 
     @cached_property
-    def ranker(self) -> TextRanker:
-        vector_file = index_folder(self.layer) / "texts.npz"
-        return TextRanker(self.tiles.descriptions, self.layer.manifest.model, vector_file)
+    def ranker(self) -> TextRanker | TagRanker:
+        model, vector_file = self.layer.manifest.model, index_folder(self.layer) / "texts.npz"
+        if model.lexicon:
+            return TagRanker(self.tiles, model, vector_file)
+        return TextRanker(self.tiles.descriptions, model, vector_file)
 
     @cached_property
     def _similarity(self) -> "SimilarityIndex":
@@ -56,15 +63,13 @@ class SearchIndex:
         if k is not None and k < 1:
             raise InputError(f"-k {k} must be 1 or more.")
         k = k or len(self.tiles)
-        self._check_classes(filters)
-        ranking = None if text is None else self.ranker.rank(text)
-        scores = self._scores(ranking)
+        filters = self._checked(filters)
+        ranking = None if text is None else rank_query(text, self.ranker.rank)
         if like is None:
-            rows, row_scores = self._best_described(scores, filters, k)
+            rows, row_scores = self._best_matches(ranking, filters, k)
         else:
-            allowed = self._allowed(scores, filters) if filters or ranking else None
-            example = self.row_of(like)
-            rows, row_scores = self._similarity.nearest(example, k, allowed)
+            allowed = self._allowed(ranking, filters) if filters or ranking else None
+            rows, row_scores = self._similarity.nearest(self.row_of(like), k, allowed)
         score = pa.array(row_scores.astype(np.float64).round(4))
         table = self.tiles.take(rows).append_column("score", score)
         table = table.replace_schema_metadata(self.layer.provenance)
@@ -73,39 +78,43 @@ class SearchIndex:
 
     def matching(self, text: str | None, filters: Filters) -> NDArray[np.bool_]:
         """For each tile, whether it is a hit."""
-        return self._allowed(
-            self._scores(None if text is None else self.ranker.rank(text)), filters
-        )
+        ranking = None if text is None else rank_query(text, self.ranker.rank)
+        return self._allowed(ranking, filters)
 
-    def _scores(self, ranking: Ranking | None) -> NDArray[np.float32]:
-        return ranking.scores if ranking else np.ones(len(self.tiles.descriptions), np.float32)
+    def _tile_scores(self, ranking: Ranking | None) -> NDArray[np.float32]:
+        if ranking is None:
+            return np.ones(len(self.tiles), np.float32)
+        return ranking.scores if ranking.by_tile else ranking.scores[self.tiles.description_numbers]
 
-    def _allowed(self, scores: NDArray[np.float32], filters: Filters) -> NDArray[np.bool_]:
-        return filters.apply(self.tiles, (scores > 0)[self.tiles.description_numbers])
+    def _allowed(self, ranking: Ranking | None, filters: Filters) -> NDArray[np.bool_]:
+        return filters.apply(self.tiles, self._tile_scores(ranking) > 0)
 
-    def _best_described(
-        self, scores: NDArray[np.float32], filters: Filters, k: int
+    def _best_matches(
+        self, ranking: Ranking | None, filters: Filters, k: int
     ) -> tuple[Rows, NDArray[np.float32]]:
         tiles = self.tiles
-        if filters:
-            rows = np.flatnonzero(self._allowed(scores, filters))
-            row_scores = scores[tiles.description_numbers[rows]]
-        else:
+        if ranking and not (ranking.by_tile or filters):
             # Runs are sorted, so the winners are among the first k rows of the k best runs.
-            run_scores = scores[tiles.run_descriptions]
+            run_scores = ranking.scores[tiles.run_descriptions]
             runs = np.flatnonzero(run_scores)
             runs = np.sort(runs[self._best(tiles.run_starts[runs], run_scores[runs], k)])
             lengths = np.minimum(tiles.run_lengths[runs], k)
             shifts = tiles.run_starts[runs] - (lengths.cumsum() - lengths)
             rows = np.repeat(shifts, lengths) + np.arange(lengths.sum())
-            row_scores = np.repeat(run_scores[runs], lengths)
-        best = self._best(rows, row_scores, k)
-        return rows[best], row_scores[best]
+            scores = np.repeat(run_scores[runs], lengths)
+        else:
+            rows = np.flatnonzero(self._allowed(ranking, filters))
+            chances = map(tiles.chance_of, filters.tags)
+            scores = np.min([self._tile_scores(ranking), *chances], axis=0)[rows]
+        best = self._best(rows, scores, k)
+        return rows[best], scores[best]
 
     def _best(self, rows: Rows, scores: NDArray[np.float32], k: int) -> Rows:
         """The places of the best k: familiar first, then by score, then by confidence."""
-        steps = np.round(scores.astype(np.float64) / SCORE_STEP)
-        cost = 100 * self.tiles.unfamiliar[rows] - 2 * steps - self.tiles.confidence[rows]
+        steps = np.round(scores.astype(np.float64) * _SCORE_STEPS)
+        cost = (
+            4 * _SCORE_STEPS * self.tiles.unfamiliar[rows] - 2 * steps - self.tiles.confidence[rows]
+        )
         cutoff = np.partition(cost, k - 1)[k - 1] if k < len(cost) else np.inf
         places = np.flatnonzero(cost <= cutoff)
         return places[np.argsort(cost[places], kind="stable")[:k]]
@@ -119,11 +128,21 @@ class SearchIndex:
             "Give --like a tile_id from a search of this layer."
         )
 
-    def _check_classes(self, filters: Filters) -> None:
-        names = sorted({*self.tiles.classes, *self.layer.manifest.model.classes} - {""})
-        for name in filters.classes:
-            if name.casefold() not in map(str.casefold, names):
+    def _checked(self, filters: Filters) -> Filters:
+        """With its tags spelt as the layer spells them. Refuses a class or a tag that it lacks."""
+        model = self.layer.manifest.model
+
+        def spelt(name: str, kind: str, kinds: str, known: Iterable[str]) -> str:
+            names = {each.casefold(): each for each in sorted(known) if each}
+            if name.casefold() not in names:
                 raise InputError(
-                    f'{self.layer.location} has no class "{name}". '
-                    f"Its classes: {', '.join(names) or 'none'}."
+                    f'{self.layer.location} has no {kind} "{name}". '
+                    f"Its {kinds}: {', '.join(names.values()) or 'none'}."
                 )
+            return names[name.casefold()]
+
+        for name in filters.classes:
+            spelt(name, "class", "classes", [*self.tiles.classes, *model.classes])
+        return replace(
+            filters, tags=[spelt(tag, "tag", "tags", model.tags) for tag in filters.tags]
+        )

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rsic_batch.errors import InputError
 from rsic_batch.layer.manifest import ModelRecord
 from rsic_batch.layer.search.catalogue import Description
 from rsic_batch.layer.search.encoder import sentence_encoder
@@ -21,7 +20,6 @@ from rsic_batch.layer.search.terms import (
 from rsic_batch.layer.search.thesaurus import Thesaurus
 from rsic_batch.layer.search.vectors import stored_vectors
 
-MAX_QUERY_CHARACTERS = 500
 # Scores are rounded to this, so that confidence orders captions that match about equally well.
 SCORE_STEP = 0.05
 
@@ -33,9 +31,10 @@ _BEHIND_THE_BEST = 0.1
 
 
 class Ranking(NamedTuple):
-    scores: NDArray[np.float32]  # One for each description; 0 where it is no hit.
+    scores: NDArray[np.float32]  # 0 where it is no hit.
     unknown_words: list[str]  # The query's words that the model cannot write.
     literal: bool  # Whether some description has every word of the query.
+    by_tile: bool = False  # Whether the scores are the tiles', or else the descriptions'.
 
 
 class TextRanker:
@@ -63,8 +62,6 @@ class TextRanker:
         self._weights = np.array(shares, np.float32).reshape(-1, 3).T
 
     def rank(self, text: str) -> Ranking:
-        if len(text) > MAX_QUERY_CHARACTERS:
-            raise InputError(f"The query is over {MAX_QUERY_CHARACTERS} characters. Shorten it.")
         words = content_words(text)
         if not words:
             return Ranking(np.zeros(self._count, np.float32), [], literal=False)

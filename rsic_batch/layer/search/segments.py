@@ -141,6 +141,8 @@ def _segment_file(rows: pa.Table, contents: str) -> bytes:
     order = pc.sort_indices(rows, _ORDER)
     columns = {name: rows[name].take(order).combine_chunks() for name in rows.column_names}
     columns |= {name: columns[name].dictionary_encode() for name in REPEATING}
+    chances = pc.split_pattern(columns["tag_probabilities"], ";")
+    columns["tag_chances"] = chances.cast(pa.list_(pa.float32()))
     columns["source_row"] = order.cast(pa.int32())
     columns["id_hash"] = pa.array(map(_id_hash, columns["tile_id"].to_pylist()), pa.uint32())
     batch = pa.record_batch(columns, metadata={"parts": contents})

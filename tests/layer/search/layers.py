@@ -37,11 +37,13 @@ def squares(count, west=10.0, south=50.0, across=16):
     return shapely.box(x, y, x + SIDE, y + SIDE)
 
 
-def new_layer(folder, classes=(*CAPTIONS, "river")):
+def new_layer(folder, classes=(*CAPTIONS, "river"), lexicon=()):
     model = ModelRecord(
         name="made-up",
         fingerprint="0",
         classes=classes,
+        tags=[tag.name for tag in lexicon],
+        lexicon=lexicon,
         words=sorted({"river", *" ".join(CAPTIONS.values()).split()}),
     )
     Manifest(model=model).write(locate(folder))
