@@ -13,6 +13,7 @@ from rasterio.windows import Window
 
 from rsic_batch.datasets.example import Example
 from rsic_batch.datasets.read import read_dataset
+from rsic_batch.inference.info import COARSE_WIDTH_M
 
 
 def all_images(data: Path) -> list[Example]:
@@ -20,9 +21,12 @@ def all_images(data: Path) -> list[Example]:
     return [example for name in ("ucm", "rsicd") for example in read_dataset(data / name)]
 
 
-def held_out(data: Path) -> list[Example]:
-    """The val and test images, shuffled: 2,607 of them."""
-    examples = [example for example in all_images(data) if example.split != "train"]
+def held_out(data: Path, count: int = 2500) -> list[Example]:
+    """`data`/ground's fine val and test tiles, filled up from UCM's and RSICD's; shuffled."""
+    ground = [e for e in read_dataset(data / "ground") if not e.is_coarse(COARSE_WIDTH_M)]
+    others = all_images(data)
+    random.Random(0).shuffle(others)
+    examples = [example for example in ground + others if example.split != "train"][:count]
     random.Random(0).shuffle(examples)
     return examples
 

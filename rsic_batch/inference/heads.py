@@ -107,9 +107,9 @@ class Heads(Stage):
         info = self._info
         assert info.tagger and self._plan
         fitted = (info.calibration.tagger.get(name, (1, 0)) for name in logits._fields)
-        chances = TagOutputs(
-            *(expit(a * each + b) for each, (a, b) in zip(logits, fitted, strict=True))
-        )
+        logits = TagOutputs(*(a * each + b for each, (a, b) in zip(logits, fitted, strict=True)))
+        logits = logits._replace(true=logits.true + (info.calibration.truth_biases or 0))
+        chances = TagOutputs(*map(expit, logits))
         classes = _likeliest(logits.classes, info.tagger.classes)
         taught = expit(self._probe.logits(embeddings))
         for lesson, sure in zip(info.lessons, taught.T, strict=True):

@@ -35,8 +35,8 @@ class Selection(StrictModel):
     """The decoder's share of the consensus in `fusion`."""
     fluency: float = 0.0
     """Weight of a candidate's own mean probability per word."""
-    detail: float = Field(default=1.0, ge=0)
-    """With tags: the worth, in nats of truth, of naming all that a tile holds."""
+    detail: float = Field(default=0.15, ge=0)
+    """With tags: the worth, in nats of truth, of naming a thing that is there."""
     tag_threshold: float = Field(default=0.6, gt=0, lt=1)
     """With tags: the probability from which one stands in a row's `tags`."""
     word_threshold: float = Field(default=0.4, gt=0, le=1)
@@ -50,6 +50,8 @@ class Calibration(StrictModel):
     """The same for a checked caption: log P(main thing), log P(all it names), similarity."""
     tagger: dict[str, tuple[float, float]] = {}
     """A scale and a bias for the logits of each of the tagger's outputs."""
+    truth_biases: list[float] = []
+    """Added to each tag's logit of being true, since some are harder to tell in new places."""
     least_similarity: float = -1.0
     """A tile whose nearest example is less alike than this is unfamiliar."""
 

@@ -13,9 +13,15 @@ from rsic_batch.models.spec import TaggerSpec
 from rsic_batch.models.tagger import TagOutputs
 
 _MOST_TAGS = 5
-_LEAST_PRESENCE = 0.3  # or "buildings" would be said of all houses, since that is never false
+_LEAST_PRESENCE = 0.2
+_LEAST_IF_IMPLIED = 0.7  # or "buildings" would be said of all houses, since that is never false
+_SPECIFIC = 0.3  # nats that the main thing's own name is worth, over one that is merely true of it
 _LEAST_SHARE = 0.4  # of the probability of a tag's likeliest wording
-_MAIN_FIRST, _DESCRIBING = 0.05, 0.01  # in nats, so these only decide between like contents
+_NAMING, _MAIN_FIRST, _DESCRIBING = (
+    0.05,
+    0.03,
+    0.005,
+)  # in nats, so these only decide between like contents
 _TINY = 1e-6
 
 
@@ -25,7 +31,7 @@ class Plan:
 
     tags: tuple[str, ...]  # to name, the main thing first
     phrases: Collection[str]  # that may be said, besides plain words
-    worths: Mapping[str, float]  # log P(naming it is true), plus its share of `detail`
+    worths: Mapping[str, float]  # log P(naming it is true), plus `detail` times P(it is there)
     truths: Mapping[str, float]  # log P(naming it is true)
     leads: Mapping[str, float]  # log P(it is what the tile mainly shows)
     fallback: str  # the main thing's likeliest name
@@ -46,12 +52,16 @@ class Plan:
         return self.lexicon.shortened(caption, self.phrases)
 
     def merit(self, caption: str) -> float:
-        """Log P(it is true) plus the worth of what it names; -inf if it names what is not seen."""
+        """Log P(it names the main thing) plus the worth of the planned tags that it names.
+
+        It is -inf for a caption that names nothing, or something that is not seen.
+        """
         said = self.lexicon.named(caption)
         if not said or not said <= self.worths.keys():
             return -inf
         first, describing = self.lexicon.outline(caption)
-        merit = max(self.leads[tag] for tag in said) + sum(self.worths[tag] for tag in sorted(said))
+        merit = max(self.leads[tag] for tag in said)
+        merit += sum(max(self.worths[tag], _NAMING) for tag in self.tags if tag in said)
         return merit + _MAIN_FIRST * (self.tags[0] in first) + _DESCRIBING * describing
 
     def is_met_by(self, caption: str) -> bool:
@@ -81,12 +91,15 @@ class Planner:
     def __call__(self, chances: TagOutputs[Floats]) -> list[Plan]:
         present, tags, every = chances.present, self.lexicon.tags, np.arange(len(chances.present))
         truths, leads = (np.log(each + _TINY) for each in (chances.true, chances.leads))
-        shares = present / np.maximum(present.sum(1, keepdims=True), 1)
         wordings = np.stack([(chances.phrases * own).max(1) for own in self._wordings], 1)
-        worths = np.where(self._wordings.any(1), truths + self._selection.detail * shares, -inf)
-        main = (leads + worths).argmax(1)
+        worths = np.where(self._wordings.any(1), truths + self._selection.detail * present, -inf)
+        main = (leads + np.minimum(worths, 0) + _SPECIFIC * present).argmax(1)
 
         ranks = np.where((worths > 0) & (present >= _LEAST_PRESENCE), present, 0)
+        ranks[every, main] = inf
+        implied = (ranks > 0) @ (self._implies & ~np.eye(len(tags), dtype=bool))
+        ranks[implied & (present < _LEAST_IF_IMPLIED)] = 0
+        main = ranks.argmax(1)
         ranks[every, main] = inf
         order = np.argsort(-ranks, 1, kind="stable")[:, :_MOST_TAGS]
         planned = np.zeros_like(present, bool)

@@ -128,6 +128,6 @@ def _by_plan(
     if decoder == "beam" and passed:
         caption = passed[0]
     elif not retrieved.decided:
-        caption = max([caption, *passed], key=lambda text: merits.get(text, plan.merit(text)))
+        caption = max([*passed, caption], key=lambda text: merits.get(text, plan.merit(text)))
     (row,), (similarity,) = retrieved.candidates.rows, retrieved.candidates.similarities
     return Choice(caption, row, similarity, (*plan.chances(caption), retrieved.nearest_similarity))

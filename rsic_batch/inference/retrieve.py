@@ -134,18 +134,19 @@ class Retriever(Stage):
 
     def _by_plan(self, found: _Found, plan: Plan, nearest: _Found) -> RetrievalResult:
         found = found.only(slice(self.selection.neighbours))
-        merit, text, rank = -inf, plan.fallback, 0
+        # The fallback is a bare name, so any example that says as much is better.
+        merit, text, rank = np.nextafter(plan.merit(plan.fallback), -inf), None, 0
         for place, captions in enumerate(self._gallery.captions_of(found.rows)):
             for checked in map(plan.checked, captions):
                 if (own := plan.merit(checked)) > merit:
                     merit, text, rank = own, checked, place
-        text = text if merit >= plan.merit(plan.fallback) else plan.fallback
+        decided = bool(text and plan.is_met_by(text))
+        text = text or plan.fallback
         similarity, row = found.only(slice(rank, rank + 1))
         candidates, prompt = (
             Candidates.of([[text]], row, similarity, self._agreement),
             plan.prompt(text),
         )
-        decided = plan.is_met_by(text) and merit > -inf
         return RetrievalResult(candidates, [text], [prompt], plan, decided, nearest.similarities[0])
 
     def _by_consensus(self, found: _Found, nearest: _Found) -> RetrievalResult:

@@ -12,11 +12,11 @@ from itertools import groupby
 
 from rsic_batch.models.spec import Tag
 
-_ARTICLES = {"a", "an", "the"}
+ARTICLES = {"a", "an", "the"}
 _NEUTRAL = {",", "and", "with", "by", "beside", "along", "among", "near"}
-PLAIN = _ARTICLES | _NEUTRAL | {"of", "in", "on", "at"}
-_JOINING = PLAIN | {"to", "its", "from", "into", "onto", "over", "under", "through", "across"}
-_JOINING |= {"between", "around", "amid", "next", "behind", "below", "above", "past", "inside"}
+PLAIN = ARTICLES | _NEUTRAL | {"of", "in", "on", "at"}
+JOINING = PLAIN | {"to", "its", "from", "into", "onto", "over", "under", "through", "across"}
+JOINING |= {"between", "around", "amid", "next", "behind", "below", "above", "past", "inside"}
 _BACKGROUND = {"trees", "road", "track"}  # Second in a tile's tags, these are not what it shows.
 _WORD = re.compile(r"\ba few\b|\w+(?:['-]\w+)*|\S")
 _REMEMBERED = 1 << 15
@@ -75,7 +75,7 @@ class Lexicon:
 
     def _outline(self, caption: str) -> tuple[frozenset[str], int]:
         """The tags of the first thing that it names, and the number of its describing words."""
-        named = [self.named(phrase) for phrase in self.split(caption) if phrase not in _JOINING]
+        named = [self.named(phrase) for phrase in self.split(caption) if phrase not in JOINING]
         return next(filter(None, named), frozenset()), named.count(frozenset())
 
     def _shorten(self, caption: str, phrases: frozenset[str]) -> str:
@@ -88,16 +88,18 @@ class Lexicon:
             following = clauses[place + 1][1] if place + 1 < len(clauses) else []
             # With no thing of its own, a clause leans on the next: "rows of", "green and".
             needed = things or words + following
-            if owed is not None and joining[:1] in (["and"], ["of"], [","]):
+            links = [word for word in joining if word not in ARTICLES]
+            if owed is not None and links in (["and"], ["of"], [","]):
                 joining = owed + joining[1:]
-            joining = joining if kept else [word for word in joining if word in _ARTICLES]
-            joining = [word if word in PLAIN or allowed(word) else "near" for word in joining]
+            joining = joining if kept else [word for word in joining if word in ARTICLES]
+            if not all(word in PLAIN or allowed(word) for word in joining):
+                joining = ["near", *(word for word in joining if word in ARTICLES)]
             if all(map(allowed, needed)):
                 last = max(i for i, word in enumerate(words) if word in (things or words))
                 kept.append(joining + list(filter(allowed, words[: last + 1])))
                 owed = None
             else:
-                owed = [word for word in joining if word in _NEUTRAL] or ["near"]
+                owed = links if links and set(links) <= _NEUTRAL else ["near"]
         while kept and not any(map(self.named, kept[-1])) and len(kept) < len(clauses):
             kept.pop()
         text = " ".join(word for clause in kept for word in clause).replace(" ,", ",")
@@ -122,7 +124,7 @@ class Lexicon:
             disarmed = not names and bool(self.named(word))
             leans_back = disarmed and bool(phrases) and not self.named(f"{phrases[-1]} {word}")
             verb = word.endswith(("ed", "ing", "cut")) and not self._qualifies(caption[end:])
-            ends = word in _JOINING or not word[0].isalnum() or (verb and not names)
+            ends = word in JOINING or not word[0].isalnum() or (verb and not names)
             if inside or leans_back or (in_name and not ends):
                 phrases[-1] += f" {word}"
                 in_name = True
@@ -140,7 +142,7 @@ class Lexicon:
     def _clauses(phrases: Collection[str]) -> Iterable[tuple[list[str], list[str]]]:
         """Each run of other phrases, with the joining words before it."""
         joining: list[str] = []
-        for joins, run in groupby(phrases, _JOINING.__contains__):
+        for joins, run in groupby(phrases, JOINING.__contains__):
             if joins:
                 joining = list(run)
             else:

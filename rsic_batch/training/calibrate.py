@@ -19,7 +19,7 @@ from rsic_batch.inference.rerank import Choice, Evidence
 from rsic_batch.models.lexicon import Lexicon
 from rsic_batch.models.tagger import IMPOSSIBLE, TagOutputs
 from rsic_batch.training.images import Images
-from rsic_batch.training.linear import softmax_regression
+from rsic_batch.training.linear import column_biases, softmax_regression
 from rsic_batch.training.tag_targets import TagTargets
 
 _MOST_IMAGES = 1000
@@ -29,6 +29,7 @@ _CAUTIONS = (0.0, 0.2, 0.5)
 _DECODER_SHARES = (0.1, 0.03, 0.2, 0.4)
 _FLUENCIES = (0.0, 0.03, 0.1)
 _RIGHT_CIDER = 0.5
+_NAMEABLE, _BIAS_PENALTY = 0.3, 3.0
 _DECODERS: tuple[Decoder, ...] = get_args(Decoder)
 
 ValidationScores = dict[Decoder, dict[str, float]]  # by metric
@@ -51,7 +52,7 @@ def calibrate(
         held_out.tune("retrieval", sharpness=_SHARPNESSES, caution=_CAUTIONS)
         held_out.tune("fusion", decoder_share=_DECODER_SHARES, fluency=_FLUENCIES)
     elif enough and not inherited:
-        held_out.update(tagger=held_out.fit_tagger())
+        held_out.update(**held_out.fit_tagger())
     plain = held_out.run(0, *_DECODERS)
     if not inherited or (enough and not model.info.tagger):
         # Augmented views stand for the imagery that users bring, and supply wrong captions.
@@ -106,8 +107,8 @@ class _HeldOut:
         engine.retrieve.selection = engine.generate.selection = engine.rerank.selection = best
         self.info = self.info.model_copy(update={"selection": best})
 
-    def fit_tagger(self) -> dict[str, tuple[float, float]]:
-        """Platt scaling of the outputs that are about tags."""
+    def fit_tagger(self) -> dict[str, Any]:
+        """Platt scaling of the outputs that are about tags, then a bias for each tag's truth."""
         tagger = self._engine.encode.fast.encoder.tagger
         if not (tagger and self._lexicon):
             return {}
@@ -121,7 +122,13 @@ class _HeldOut:
             known = (target >= 0) & (logit > IMPOSSIBLE + 1)
             bias, scale = _logistic(logit[known, None].clamp(max=15), target[known])
             fitted[name] = scale, bias
-        return fitted
+        # Only where a tag might be named, which is where its truth matters.
+        (scale, bias), (present, true, *_) = fitted["true"], logits
+        counted = (present.sigmoid() > _NAMEABLE) & (targets.true >= 0)
+        biases = column_biases(
+            scale * true.clamp(max=15) + bias, targets.true, counted, _BIAS_PENALTY
+        )
+        return {"tagger": fitted, "truth_biases": biases.tolist()}
 
     def fit_confidence(self, batches: Sequence[Evidence]) -> dict[str, list[float]]:
         """From whole passes over the images. Without tags, right means close to the references."""

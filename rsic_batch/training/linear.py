@@ -14,6 +14,7 @@ from rsic_batch.retrieval.gallery import Gallery
 _ENOUGH_EXAMPLES = 50  # of one class, to cover the ways it can look
 _MOST_BIAS = 1.5
 _LESSON_PENALTY = 0.01
+_NEWTON_STEPS = 20
 
 
 @torch.enable_grad()
@@ -35,6 +36,16 @@ def softmax_regression(
 
     optimizer.step(loss)
     return weight.detach(), bias.detach()
+
+
+def column_biases(logits: Tensor, targets: Tensor, counted: Tensor, penalty: float) -> Tensor:
+    """For each column of [N, C], the ridge-penalised shift that fits its `counted` targets."""
+    biases = torch.zeros(logits.shape[1])
+    for _ in range(_NEWTON_STEPS):
+        chances = (logits + biases).sigmoid()
+        slope = ((chances - targets) * counted).sum(0) + penalty * biases
+        biases -= (slope / ((chances * (1 - chances) * counted).sum(0) + penalty)).clamp(-1, 1)
+    return biases
 
 
 def principal_axes(rows: Tensor, count: int) -> Tensor:

@@ -30,7 +30,7 @@ def publish(
 ) -> None:
     """`kept` describes the starting model, if its encoder and examples are still there."""
     job, recipe = run.job, run.recipe
-    known_words = run.source.info.words if run.source else []
+    known_words = run.source.info.words if run.source and (kept or not encoder.tagger) else []
     info = ModelInfo(
         **recipe.model_dump(include={"name", "gsd_m", "max_gsd_m", "class_names", "selection"}),
         encoder=recipe.encoder.model,

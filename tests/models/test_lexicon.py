@@ -43,6 +43,7 @@ def test_a_phrase_is_a_whole_name():
         ("trees on either side of a road", {"either", "side"}, "trees near a road"),
         ("houses with trees, a park and a road", {"road"}, "houses with trees and a park"),
         ("a park crossed by a road", {"road"}, "a park"),
+        ("houses on a road, with trees", {"road"}, "houses, with trees"),
         ("a large park", {"park"}, ""),
     ],
 )

@@ -1,10 +1,13 @@
 """Constrained beam search: only phrases that the tagger sees, and every thing that it is sure of.
 
 The phrases' tokens form a trie. A beam is at one of its nodes, and may take a token only towards
-a phrase that is still open to it. All of it is tensors, so a GPU never waits for the host.
+a phrase that is still open to it and may follow its last one. All of it is tensors, so a GPU
+never waits for the host.
 """
 
 from collections.abc import Collection, Sequence
+from enum import IntEnum
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
@@ -14,13 +17,36 @@ from torch.nn.functional import pad
 
 from rsic_batch.models.decoder.beam_search import Stepper
 from rsic_batch.models.decoder.vocabulary import END, START, UNKNOWN, Vocabulary
-from rsic_batch.models.lexicon import PLAIN, Lexicon
+from rsic_batch.models.lexicon import ARTICLES, JOINING, PLAIN, Lexicon
 from rsic_batch.models.spec import TaggerSpec
 
 _NOWHERE, _ROOT = 0, 1
 BONUS = 1.5  # nats for saying what is seen, since the plainest sentence is always the likeliest
 OMISSION = 8.0  # nats for each thing that a finished sentence has not named
 _WANTED = 1 << 15  # more than there are phrases, so one sum tells plain from wanted ones
+
+
+class _After(IntEnum):
+    """Where a sentence stands. Made to say more, a small decoder may lose its grammar."""
+
+    START, THING, COMMA, JOINING, A, THE, DESCRIBING, DESCRIBING_ONE = range(8)
+
+
+def _follows(state: _After, phrase: str, is_thing: bool) -> _After | None:
+    """The state after `phrase`, or None where it cannot stand."""
+    singular = state in (_After.A, _After.DESCRIBING_ONE)
+    if is_thing:
+        plural = phrase.endswith("s") and not phrase.endswith(("ss", "crossroads"))
+        return None if state == _After.THING or (plural and singular) else _After.THING
+    if phrase in ARTICLES or phrase == "a few":
+        begins = state in (_After.START, _After.COMMA, _After.JOINING)
+        return (_After.A if phrase in ("a", "an") else _After.THE) if begins else None
+    if phrase == ",":
+        return _After.COMMA if state == _After.THING else None
+    if phrase in JOINING:
+        dangles = state in (_After.START, _After.JOINING, _After.A, _After.THE)
+        return None if dangles else _After.JOINING
+    return _After.DESCRIBING_ONE if singular else _After.DESCRIBING
 
 
 class Constraint(NamedTuple):
@@ -62,7 +88,24 @@ class PhraseTrie:
         )
         names = [[tag in lexicon.named(phrase) for tag in self.tags] for phrase in self.phrases]
         self.names = torch.tensor(names, dtype=torch.float32, device=device)
+        things = self.names.any(1).tolist()
+        after = [list(map(partial(_follows, state), self.phrases, things)) for state in _After]
+        self.fits = torch.tensor(
+            [[each is not None for each in row] for row in after], device=device
+        )
+        self.leads_to = torch.tensor([[each or 0 for each in row] for row in after], device=device)
         self.plain = torch.tensor([phrase in PLAIN for phrase in self.phrases], device=device)
+
+
+class _Said(NamedTuple):
+    """Each beam's sentence, up to the end of a phrase."""
+
+    unsaid: Tensor  # [N, entries] the phrases that it may still use
+    unnamed: Tensor  # [N, tags] the things that it has yet to name
+    state: Tensor  # [N, 1] an `_After`
+
+    def of(self, rows: Tensor) -> "_Said":
+        return _Said(*(part[rows] for part in self))
 
 
 class Guided:
@@ -75,9 +118,12 @@ class Guided:
         given = [each or Constraint((), ()) for each in constraints]
         self._free = torch.tensor([each is None for each in constraints], device=device)
         self._node = torch.full((len(given),), _ROOT, device=device)
-        self._open = _marks([each.phrases for each in given], trie.phrases).to(device) | trie.plain
-        self._unnamed = _marks([each.tags for each in given], trie.tags).to(device)
-        self._after = self._open, self._unnamed
+        # Without the phrase that the beam is in, and with it.
+        self._before = self._after = _Said(
+            _marks([each.phrases for each in given], trie.phrases).to(device) | trie.plain,
+            _marks([each.tags for each in given], trie.tags).to(device),
+            torch.full((len(given), 1), _After.START, device=device),
+        )
 
     @property
     def tiles(self) -> Tensor:
@@ -87,33 +133,34 @@ class Guided:
         trie, deeper = self._trie, self._trie.children[self._node, tokens]
         stays = deeper != _NOWHERE
         self._node = deeper.where(stays, trie.children[_ROOT, tokens])
-        self._open = self._open.where(stays[:, None], self._after[0])
-        self._unnamed = self._unnamed.where(stays[:, None], self._after[1])
+        pairs = zip(self._before, self._after, strict=True)
+        self._before = _Said(*(before.where(stays[:, None], after) for before, after in pairs))
+        self._after = self._with_phrase(self._before, trie.entry_at[self._node, None])
         return self._model.step(tokens) + self._bias().masked_fill_(self._free[:, None], 0)
 
     def keep(self, rows: Tensor) -> None:
-        state = self._free, self._node, self._open, self._unnamed
-        self._free, self._node, self._open, self._unnamed = (part[rows] for part in state)
-        self._after = self._after[0][rows], self._after[1][rows]
+        self._free, self._node = self._free[rows], self._node[rows]
+        self._before, self._after = self._before.of(rows), self._after.of(rows)
         self._model.keep(rows)
+
+    def _with_phrase(self, said: _Said, entry: Tensor) -> _Said:
+        trie = self._trie
+        unnamed = said.unnamed & (trie.names[entry[:, 0]] == 0)
+        pointless = trie.names.any(1) & (unnamed.float() @ trie.names.T == 0)
+        unsaid = (said.unsaid.scatter(1, entry, False) & ~pointless) | trie.plain
+        return _Said(unsaid, unnamed, trie.leads_to[said.state, entry])
 
     def _bias(self) -> Tensor:
         """[N, V]. A bonus is paid on the way into a phrase, and taken back if it is left undone."""
-        trie, node = self._trie, self._node
-        entry = trie.entry_at[node, None]
-        # What would be left, were the phrase to end here.
-        unnamed = self._unnamed & (trie.names[entry[:, 0]] == 0)
-        pointless = trie.names.any(1) & (unnamed.float() @ trie.names.T == 0)
-        self._after = (self._open.scatter(1, entry, False) & ~pointless) | trie.plain, unnamed
-
+        trie, node, after = self._trie, self._node, self._after
         weights = torch.where(trie.plain, 1, _WANTED).int()
-        now, then = (
-            pad((each * weights).cumsum(1), (1, 0)) for each in (self._open, self._after[0])
-        )
-        earned = _value((self._open * weights).gather(1, entry))
+        now, then = ((s.unsaid & trie.fits[s.state[:, 0]]) * weights for s in (self._before, after))
+        earned = _value(now.gather(1, trie.entry_at[node, None]))
+        now, then = pad(now.cumsum(1), (1, 0)), pad(then.cumsum(1), (1, 0))
         deeper = trie.children[node]
         onward = earned + self._best_below(then, trie.children[_ROOT].expand_as(deeper))
-        onward[:, END] = earned[:, 0] - OMISSION * unnamed.sum(1)
+        ending = earned - OMISSION * after.unnamed.sum(1, keepdim=True)
+        onward[:, END] = ending.where(after.state == _After.THING, -inf)[:, 0]
         paid = self._best_below(now, node[:, None]).clamp(min=0)
         return self._best_below(now, deeper).where(deeper != _NOWHERE, onward) - paid
 
