@@ -2,7 +2,7 @@
 
     python -m benchmarks.end_to_end DATA [--cases mosaic small fine]
 
-DATA holds `ground/`, `ucm/` and `rsicd/`. Models are loaded before the clock starts, and caches are cold.
+DATA holds `ground/`, `ucm/` and `rsicd/`. Models load before the clock starts; caches are cold.
 """
 
 import argparse

@@ -35,9 +35,9 @@ class Selection(StrictModel):
     """The decoder's share of the consensus in `fusion`."""
     fluency: float = 0.0
     """Weight of a candidate's own mean probability per word."""
-    detail: float = Field(default=0.15, ge=0)
+    detail: float = Field(default=0.3, ge=0)
     """With tags: the worth, in nats of truth, of naming a thing that is there."""
-    tag_threshold: float = Field(default=0.6, gt=0, lt=1)
+    tag_threshold: float = Field(default=0.55, gt=0, lt=1)
     """With tags: the probability from which one stands in a row's `tags`."""
     word_threshold: float = Field(default=0.4, gt=0, le=1)
     """With tags: the probability of its use from which a describing word may be said."""

@@ -15,7 +15,7 @@ from rsic_batch.models.tagger import TagOutputs
 _MOST_TAGS = 5
 _LEAST_PRESENCE = 0.2
 _LEAST_IF_IMPLIED = 0.7  # or "buildings" would be said of all houses, since that is never false
-_SPECIFIC = 0.3  # nats that the main thing's own name is worth, over one that is merely true of it
+_SPECIFIC = 0.6  # nats that the main thing's own name is worth, over one that is merely true of it
 _LEAST_SHARE = 0.4  # of the probability of a tag's likeliest wording
 _NAMING, _MAIN_FIRST, _DESCRIBING = (
     0.05,

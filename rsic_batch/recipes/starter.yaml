@@ -17,3 +17,13 @@ captioner:
   views: 1
   schedule: {epochs: 8, batch_size: 32, learning_rate: 0.002}
 selection: {lag: 2.0, margin: 1.5}
+card: |
+  ## Data and terms
+
+  The captions and tags are model-labelled, and were written for this project. The gallery holds them, with an embedding of each
+  image and no pixels. The 52 sources of the images include national mapping agencies, NAIP, OpenAerialMap, Sentinel-2, Planet,
+  EuroSAT, RESISC45, UC Merced (Yang and Newsam) and RSICD (Lu et al.). Those from ČÚZK, OpenAerialMap's Banepa survey and Ventura's
+  urban tree data are under CC BY 4.0. **Most state no licence, and some are Google or Bing imagery.** Sources known to be
+  non-commercial or for research only were used for validation and testing, and not trained on.
+  The encoder was first trained on UCM-captions (Qu et al.; Li et al.) and RSICD, whose captions state no licence either.
+  Decide for yourself whether these terms suit your use. EfficientNet-B0 and T5-small are under Apache 2.0.
