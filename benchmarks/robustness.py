@@ -10,6 +10,7 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 from matplotlib import cbook, colormaps
@@ -46,7 +47,8 @@ def drawn(data: Path, size: int) -> Iterator[tuple[str, list[NDArray[np.floating
     yield "radar, grey", [Normalize()(each[..., [0, 0, 0]]) for each in decibels]
     colours = (np.dstack([each, each[..., 0] - each[..., 1]]) for each in decibels)
     yield "radar, two polarisations", [np.clip((each + 5) / 6, 0, 1) for each in colours]
-    heights = cbook.get_sample_data("jacksboro_fault_dem.npz")["elevation"].astype(float)
+    sample: Any = cbook.get_sample_data("jacksboro_fault_dem.npz")
+    heights = sample["elevation"].astype(float)
     patches = [heights[r : r + 128, c : c + 128] for r in (0, 100, 200) for c in (0, 90, 180, 270)]
     yield "elevation, grey", [colormaps["gray"](Normalize()(each))[..., :3] for each in patches]
     yield (

@@ -1,4 +1,4 @@
-"""Record what the starter's beam search does on real images, for `benchmarks.paper_size`.
+"""Record what a model's beam search does on real images, for `benchmarks.paper_size`.
 
     python -m benchmarks.trace DATA -o trace.safetensors
 

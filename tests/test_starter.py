@@ -7,11 +7,14 @@ import pytest
 import rsic_batch
 from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import STARTER, open_model
+from rsic_batch.training.recipe import load_recipe
 
 
-def test_it_is_small_and_holds_no_datasets_text():
+def test_it_is_small_and_is_what_its_recipe_describes():
     assert sum(file.stat().st_size for file in STARTER.iterdir()) <= 40e6
-    assert set(open_model().gallery().authors) == {"model"}
+    info, recipe = open_model().info, load_recipe("starter")
+    assert (info.encoder, info.captioner) == (recipe.encoder.model, recipe.captioner.model)
+    assert (info.max_gsd_m, info.selection.detail) == (recipe.max_gsd_m, recipe.selection.detail)
 
 
 def test_the_demo_says_what_was_drawn(demo):
@@ -32,12 +35,30 @@ def test_noise_is_unfamiliar():
     assert CaptionEngine(open_model(), "retrieval")(noise).unfamiliar.all()
 
 
-def test_cloud_is_unfamiliar_and_towns_are_not(real_data, tmp_path):
-    scenes = [real_data / "scenes" / "riocogeo_2000px.tif", real_data / "naip" / "claremont*.tif"]
-    tiles = rsic_batch.caption(scenes, tmp_path / "layer", decoder="retrieval")
-    is_cloud = tiles.scene.str.contains("riocogeo")
-    assert tiles[is_cloud].unfamiliar.mean() > 0.9
-    assert tiles[~is_cloud].unfamiliar.mean() <= 0.1
+@pytest.fixture(scope="module")
+def real_layer(real_data, tmp_path_factory):
+    names = "scenes/riocogeo_2000px.tif", "scenes/rasterio_cogeo.tif", "sentinel2/thailand"
+    layer = tmp_path_factory.mktemp("real") / "layer"
+    return rsic_batch.caption([real_data / name for name in names], layer, decoder="retrieval")
+
+
+@pytest.mark.parametrize(("scene", "tag"), [("riocogeo", "cloud"), ("rasterio_cogeo", "snow")])
+def test_cloud_and_snow_are_named(real_layer, scene, tag):
+    assert real_layer[real_layer.scene.str.contains(scene)].tags.str.contains(tag).mean() > 0.5
+
+
+def test_sentinel_2_has_large_tiles_and_no_small_things(real_layer):
+    tiles = real_layer[real_layer.scene.str.contains("thailand")]
+    assert tiles.width.max() == 128
+    assert tiles.scene_class.mode()[0] == "cropland"
+    assert not tiles.caption.str.contains(r"\bcars?\b|pool|solar|court").any()
+    assert not tiles.unfamiliar.any()
+
+
+def test_a_lone_band_is_unfamiliar(real_data, tmp_path):
+    scene = real_data / "sentinel2" / "brazil_12_bands.tif"
+    tiles = rsic_batch.caption(scene, tmp_path / "layer", bands="8", decoder="retrieval")
+    assert tiles.unfamiliar.tolist() == [True] * 4
 
 
 def test_the_demo_leaves_other_files_alone(tmp_path):

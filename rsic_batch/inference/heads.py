@@ -108,7 +108,8 @@ class Heads(Stage):
         assert info.tagger and self._plan
         fitted = (info.calibration.tagger.get(name, (1, 0)) for name in logits._fields)
         logits = TagOutputs(*(a * each + b for each, (a, b) in zip(logits, fitted, strict=True)))
-        logits = logits._replace(true=logits.true + (info.calibration.truth_biases or 0))
+        biases = np.array(info.calibration.truth_biases or 0, np.float32)
+        logits = logits._replace(true=logits.true + biases)
         chances = TagOutputs(*map(expit, logits))
         classes = _likeliest(logits.classes, info.tagger.classes)
         taught = expit(self._probe.logits(embeddings))

@@ -39,7 +39,7 @@ class Selection(StrictModel):
     """With tags: the worth, in nats of truth, of naming a thing that is there."""
     tag_threshold: float = Field(default=0.55, gt=0, lt=1)
     """With tags: the probability from which one stands in a row's `tags`."""
-    word_threshold: float = Field(default=0.4, gt=0, le=1)
+    word_threshold: float = Field(default=0.5, gt=0, le=1)
     """With tags: the probability of its use from which a describing word may be said."""
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from math import inf
+from math import inf, nextafter
 from typing import NamedTuple
 
 import numpy as np
@@ -135,7 +135,7 @@ class Retriever(Stage):
     def _by_plan(self, found: _Found, plan: Plan, nearest: _Found) -> RetrievalResult:
         found = found.only(slice(self.selection.neighbours))
         # The fallback is a bare name, so any example that says as much is better.
-        merit, text, rank = np.nextafter(plan.merit(plan.fallback), -inf), None, 0
+        merit, text, rank = nextafter(plan.merit(plan.fallback), -inf), None, 0
         for place, captions in enumerate(self._gallery.captions_of(found.rows)):
             for checked in map(plan.checked, captions):
                 if (own := plan.merit(checked)) > merit:

@@ -91,6 +91,8 @@ class Lexicon:
             links = [word for word in joining if word not in ARTICLES]
             if owed is not None and links in (["and"], ["of"], [","]):
                 joining = owed + joining[1:]
+            elif not links:  # A verb joined them, and went with the clause before.
+                joining = ["near", *joining]
             joining = joining if kept else [word for word in joining if word in ARTICLES]
             if not all(word in PLAIN or allowed(word) for word in joining):
                 joining = ["near", *(word for word in joining if word in ARTICLES)]

@@ -44,6 +44,7 @@ def test_a_phrase_is_a_whole_name():
         ("houses with trees, a park and a road", {"road"}, "houses with trees and a park"),
         ("a park crossed by a road", {"road"}, "a park"),
         ("houses on a road, with trees", {"road"}, "houses, with trees"),
+        ("houses facing a road", set(), "houses near a road"),
         ("a large park", {"park"}, ""),
     ],
 )

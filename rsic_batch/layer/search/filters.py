@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any, cast
 
 import numpy as np
 import shapely
@@ -48,7 +49,9 @@ def parse_period(text: str) -> Period:
         last = last if slash else first
         end = _moment(last) if last not in ("", "..") else None
         # A unit of its own precision later, so that 2020/2020 is that whole year.
-        end = None if end is None else end + np.timedelta64(1, np.datetime_data(end.dtype))
+        end = (
+            None if end is None else end + np.timedelta64(1, cast(Any, np.datetime_data(end.dtype)))
+        )
         if (start, end) == (None, None) or (start is not None and end is not None and start >= end):
             raise ValueError
     except ValueError as error:

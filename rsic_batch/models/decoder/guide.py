@@ -22,7 +22,8 @@ from rsic_batch.models.spec import TaggerSpec
 
 _NOWHERE, _ROOT = 0, 1
 BONUS = 1.5  # nats for saying what is seen, since the plainest sentence is always the likeliest
-OMISSION = 8.0  # nats for each thing that a finished sentence has not named
+OMISSION = 12.0  # nats for each thing that a finished sentence has not named
+_UNCOUNTED = {"grass", "water", "sand", "snow", "scrub", "ground", "earth", "land", "rubble"}
 _WANTED = 1 << 15  # more than there are phrases, so one sum tells plain from wanted ones
 
 
@@ -37,6 +38,7 @@ def _follows(state: _After, phrase: str, is_thing: bool) -> _After | None:
     singular = state in (_After.A, _After.DESCRIBING_ONE)
     if is_thing:
         plural = phrase.endswith("s") and not phrase.endswith(("ss", "crossroads"))
+        plural |= phrase.split()[-1] in _UNCOUNTED
         return None if state == _After.THING or (plural and singular) else _After.THING
     if phrase in ARTICLES or phrase == "a few":
         begins = state in (_After.START, _After.COMMA, _After.JOINING)
