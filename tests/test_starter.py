@@ -3,6 +3,8 @@
 import geopandas
 import numpy as np
 import pytest
+import rasterio
+from rasterio.windows import Window
 
 import rsic_batch
 from rsic_batch.inference.engine import CaptionEngine
@@ -42,9 +44,20 @@ def real_layer(real_data, tmp_path_factory):
     return rsic_batch.caption([real_data / name for name in names], layer, decoder="retrieval")
 
 
-@pytest.mark.parametrize(("scene", "tag"), [("riocogeo", "cloud"), ("rasterio_cogeo", "snow")])
-def test_cloud_and_snow_are_named(real_layer, scene, tag):
-    assert real_layer[real_layer.scene.str.contains(scene)].tags.str.contains(tag).mean() > 0.5
+def test_cloud_is_named(real_layer):
+    assert (
+        real_layer[real_layer.scene.str.contains("riocogeo")].tags.str.contains("cloud").mean()
+        > 0.5
+    )
+
+
+def test_the_white_tiles_of_a_winter_scene_are_snow(real_layer):
+    tiles = real_layer[real_layer.scene.str.contains("rasterio_cogeo")]
+    with rasterio.open(tiles.scene.iloc[0]) as scene:
+        windows = map(Window, tiles.col_off, tiles.row_off, tiles.width, tiles.height)
+        white = [(scene.read((1, 2, 3), window=w).min(0) > 180).mean() > 0.5 for w in windows]
+    assert sum(white) >= 3
+    assert tiles[white].tags.str.contains("snow").mean() > 0.75
 
 
 def test_sentinel_2_has_large_tiles_and_no_small_things(real_layer):

@@ -64,7 +64,7 @@ def evaluate(
 
 def _show(result: "Evaluation") -> None:
     from rich import box
-    from rich.table import Table
+    from rich.table import Column, Table
     from rich.text import Text
 
     out.print(f"{result.model} on {result.images:,} {result.split} images of {result.dataset}")
@@ -79,8 +79,18 @@ def _show(result: "Evaluation") -> None:
         table.add_row("", *map(_interval, row), style="dim")
     out.print(table)
     if result.truth:
-        headings = "Images", "true", "covers", "Tag\nprecision", "Tag\nrecall", "Calibration\nerror"
-        table = Table(result.decoder, *headings, "Unfamiliar", box=box.SIMPLE_HEAD, pad_edge=False)
+        headings = (
+            "Images",
+            "true",
+            "covers",
+            "Tag\nprec.",
+            "Tag\nrecall",
+            "Calib.\nerror",
+            "Unfam.",
+        )
+        groups = Column(result.decoder, overflow="fold")
+        columns = (Column(heading, justify="right", no_wrap=True) for heading in headings)
+        table = Table(groups, *columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         for group, truth in result.truth.items():
             images, *figures = asdict(truth).values()
             cells = ("" if value is None else f"{value:.3f}" for value in figures)

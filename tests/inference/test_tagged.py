@@ -1,6 +1,7 @@
 """A model that was trained with tags says what its tagger sees, and no more."""
 
 import csv
+import re
 from typing import get_args
 
 import numpy as np
@@ -12,6 +13,7 @@ from rsic_batch.choices import Decoder
 from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import open_model
 from rsic_batch.models.lexicon import Lexicon
+from tests.layer.search.layers import rsic
 from tests.tiny import GROUNDS, NEVER_TOGETHER, paint, paint_pair, train_here, write_dataset
 
 RED = (200, 40, 40)
@@ -65,7 +67,9 @@ def test_a_grey_tile_is_unfamiliar(engine):
     assert engine(np.concatenate([colour, colour[..., [1, 1, 1]]])).unfamiliar.tolist() == [0, 1]
 
 
-def test_evaluate_reports_truth(tagged_dataset, tagged_model):
+def test_evaluate_reports_truth(tagged_dataset, tagged_model, capsys):
+    assert rsic("evaluate", tagged_dataset, "--model", tagged_model, "--metrics", "cider") == 0
+    assert re.search(r"^ ?forest +4( +[01]\.\d{3}){6} *$", capsys.readouterr().out, re.MULTILINE)
     result = rsic_batch.evaluate(tagged_dataset, tagged_model, metrics=[])
     assert list(result.truth) == ["all", "fine", *(f"source {name}" for name in GROUNDS)]
     assert result.truth["all"].true == result.scores["fusion"]["true"].value > 0.9
