@@ -29,7 +29,8 @@ from tests.pipeline.rig import (
 )
 
 COLUMNS = """tile_id scene acquired col_off row_off width height bands gsd_m valid_fraction caption
-confidence scene_class tags neighbour_id neighbour_caption similarity unfamiliar geometry bbox"""
+confidence scene_class tags tag_probabilities neighbour_id neighbour_caption similarity unfamiliar
+geometry bbox"""
 
 
 def assert_valid_geoparquet(layer):
