@@ -5,7 +5,9 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
+from math import inf
 from typing import Any
 
 import pyarrow.parquet as pq
@@ -129,14 +131,14 @@ def _row(origin: str, cells: Sequence[Any], columns: Columns) -> Iterator[Row]:
 
 
 def _metres(origin: str, cell: Any) -> float | None:
-    """A decimal comma is read as a point, unless it could separate thousands."""
-    if (text := text_of(cell)) in ("", "nan"):
+    """A comma or a point marks decimals, but 1.280 is refused, since it may be thousands."""
+    if (text := text_of(cell)).lower() in ("", "nan"):
         return None
-    if not re.fullmatch(r"\d+(\.\d*|,(\d\d?|\d{4,}))?", text) or not float(text.replace(",", ".")):
-        raise InputError(
-            f"{origin}: width_m is {text!r}. Give metres above 0, such as 1280 or 76.8."
-        )
-    return float(text.replace(",", "."))
+    doubtful = isinstance(cell, str) and re.fullmatch(r"[1-9]\d?[.,]\d{3}", text)
+    with suppress(ValueError):
+        if not doubtful and 0 < (metres := float(text.replace(",", "."))) < inf:
+            return metres
+    raise InputError(f"{origin}: width_m is {text!r}. Give metres above 0, such as 1280 or 76.8.")
 
 
 def _texts(origin: str, cell: Any) -> list[str]:

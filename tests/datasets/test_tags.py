@@ -18,7 +18,10 @@ def dataset(folder, *rows, header="image,caption,tags,maybe,width_m"):
     [
         ("image,caption,tags,maybe,width_m", "a.png,homes,houses;pool,road,76.8"),
         ("Image;Caption;Tags;Maybe;Width (m)", 'a.png;homes;"Houses; Pool;";Road;76,8'),
-        ("image\tcaption\ttags\tmaybe\twidth_m", "a.png\thomes\thouses, pool, houses\troad\t76.80"),
+        (
+            "image\tcaption\ttags\tmaybe\twidth_m",
+            "a.png\thomes\thouses, pool, houses\troad\t7.68E+01",
+        ),
     ],
 )
 def test_tags_are_read_however_they_are_saved(tmp_path, header, row):
@@ -26,7 +29,7 @@ def test_tags_are_read_however_they_are_saved(tmp_path, header, row):
     assert example.labels == Labels(("houses", "pool"), ("road",), 76.8)
 
 
-@pytest.mark.parametrize("width", ['"1,280"', "wide", "0", "-5"])
+@pytest.mark.parametrize("width", ['"1,280"', "1.280", "inf", "wide", "0", "-5"])
 def test_a_doubtful_width_is_refused_with_its_row(tmp_path, width):
     with pytest.raises(InputError, match="row 2: width_m"):
         dataset(tmp_path, f"a.png,homes,houses,,{width}")
