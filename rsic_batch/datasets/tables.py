@@ -134,7 +134,7 @@ def _metres(origin: str, cell: Any) -> float | None:
     """A comma or a point marks decimals, but 1.280 is refused, since it may be thousands."""
     if (text := text_of(cell)).lower() in ("", "nan"):
         return None
-    doubtful = isinstance(cell, str) and re.fullmatch(r"[1-9]\d?[.,]\d{3}", text)
+    doubtful = isinstance(cell, str) and re.fullmatch(r"([1-9]\d?\.|\d+,)\d{3}", text)
     with suppress(ValueError):
         if not doubtful and 0 < (metres := float(text.replace(",", "."))) < inf:
             return metres

@@ -29,7 +29,7 @@ def test_tags_are_read_however_they_are_saved(tmp_path, header, row):
     assert example.labels == Labels(("houses", "pool"), ("road",), 76.8)
 
 
-@pytest.mark.parametrize("width", ['"1,280"', "1.280", "inf", "wide", "0", "-5"])
+@pytest.mark.parametrize("width", ['"1,280"', '"100,000"', "1.280", "inf", "wide", "0", "-5"])
 def test_a_doubtful_width_is_refused_with_its_row(tmp_path, width):
     with pytest.raises(InputError, match="row 2: width_m"):
         dataset(tmp_path, f"a.png,homes,houses,,{width}")
