@@ -17,11 +17,8 @@ _LEAST_PRESENCE = 0.2
 _LEAST_IF_IMPLIED = 0.7  # or "buildings" would be said of all houses, since that is never false
 _SPECIFIC = 0.6  # nats that the main thing's own name is worth, over one that is merely true of it
 _LEAST_SHARE = 0.4  # of the probability of a tag's likeliest wording
-_NAMING, _MAIN_FIRST, _DESCRIBING = (
-    0.05,
-    0.03,
-    0.005,
-)  # in nats, so these only decide between like contents
+# In nats, and small, so that they only decide between like contents.
+_NAMING, _MAIN_FIRST, _DESCRIBING = 0.05, 0.03, 0.005
 _TINY = 1e-6
 
 

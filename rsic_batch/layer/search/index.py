@@ -103,9 +103,12 @@ class SearchIndex:
             rows = np.repeat(shifts, lengths) + np.arange(lengths.sum())
             scores = np.repeat(run_scores[runs], lengths)
         else:
-            rows = np.flatnonzero(self._allowed(ranking, filters))
-            chances = map(tiles.chance_of, filters.tags)
-            scores = np.min([self._tile_scores(ranking), *chances], axis=0)[rows]
+            # A tile that lacks a tag scores 0, so the tags need no second pass as filters.
+            scores = np.min(
+                [self._tile_scores(ranking), *map(tiles.chance_of, filters.tags)], axis=0
+            )
+            rows = np.flatnonzero(replace(filters, tags=()).apply(tiles, scores > 0))
+            scores = scores[rows]
         best = self._best(rows, scores, k)
         return rows[best], scores[best]
 
