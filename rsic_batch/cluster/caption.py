@@ -15,7 +15,6 @@ from rsic_batch.cluster.runtime import connect
 from rsic_batch.cluster.shards import shard_actors
 from rsic_batch.cluster.visibility import require_shared
 from rsic_batch.errors import RsicError
-from rsic_batch.inference.folder import CHECKED_FILES
 from rsic_batch.pipeline.plan import Work
 from rsic_batch.pipeline.runner import Run, Runner
 from rsic_batch.pipeline.stages import Item, batches
@@ -35,7 +34,9 @@ def run_on_ray(run: Run, work: Iterator[Work]) -> Generator[Item, None, None]:
     """Work goes out in waves, which bound the driver's memory. Each is sized to the cluster."""
     layout = cluster_layout()
     # The object store carries the model, so workers need no shared disk.
-    model_files = ray.put({name: (run.model.path / name).read_bytes() for name in CHECKED_FILES})
+    model_files = ray.put(
+        {name: (run.model.path / name).read_bytes() for name in run.model.info.checksums}
+    )
     attempts = start_attempts()
     with ExitStack() as stack:
         stack.callback(ray.kill, attempts)

@@ -20,6 +20,7 @@ ENCODER = "encoder.safetensors"
 DECODER = "decoder.safetensors"
 PROBE = "probe.safetensors"
 GALLERY = "gallery.parquet"
+TEXT_MAP = "text.safetensors"  # only in a model that had a teacher
 CARD = "README.md"
 CHECKED_FILES = (ENCODER, DECODER, PROBE, GALLERY)
 FILES = (*CHECKED_FILES, CARD, INFO)
@@ -37,18 +38,23 @@ class ModelFolder:
     def gallery(self, vectors: bool = True) -> Gallery:
         return Gallery.read(self.path / GALLERY, vectors)
 
+    def text_map(self) -> bytes | None:
+        """For `TextMap.from_bytes`. None if the model's embeddings cannot be searched by text."""
+        return (self.path / TEXT_MAP).read_bytes() if TEXT_MAP in self.info.checksums else None
+
     def card(self) -> str:
         return (self.path / CARD).read_text(encoding="utf-8") if (self.path / CARD).exists() else ""
 
     def publish(self, target: Location) -> None:
         # The description goes last, so a folder that has it is whole.
-        for name in FILES:
+        for name in (*_checked_files(TEXT_MAP in self.info.checksums), CARD, INFO):
             (target / name).publish(self.path / name)
 
 
 def seal(path: Path, info: ModelInfo) -> ModelFolder:
     """Make a model of the files in `path` by writing their description."""
-    checksums = {name: checksum(path / name) for name in CHECKED_FILES}
+    names = _checked_files((path / TEXT_MAP).exists())
+    checksums = {name: checksum(path / name) for name in names}
     info = info.model_copy(update={"checksums": checksums})
     (path / INFO).write_text(info.model_dump_json(indent=1) + "\n", encoding="utf-8")
     return _described(locate(path), path, (path / INFO).read_bytes())
@@ -67,7 +73,7 @@ def open_model(location: str | Path | None = None) -> ModelFolder:
             raise InputError(f"{place} is no model: it has no {INFO}. `rsic train` makes one.")
         path = Path(place.path) if place.is_local else _download(place)
         model = _described(place, path, (path / INFO).read_bytes())
-        for name in CHECKED_FILES:
+        for name in _checked_files(TEXT_MAP in model.info.checksums):
             if not (path / name).is_file():
                 raise _damaged(place, f"{name} is missing")
             if checksum(path / name) != model.info.checksums.get(name):
@@ -77,6 +83,10 @@ def open_model(location: str | Path | None = None) -> ModelFolder:
     if Gallery.encoder_of(path / GALLERY) != model.info.checksums[ENCODER]:
         raise _damaged(place, "its gallery was made by another encoder")
     return model
+
+
+def _checked_files(with_text_map: bool) -> tuple[str, ...]:
+    return (*CHECKED_FILES, TEXT_MAP) if with_text_map else CHECKED_FILES
 
 
 def _described(place: Location, path: Path, content: bytes) -> ModelFolder:
@@ -98,7 +108,7 @@ def _download(place: Location) -> Path:
     description = (place / INFO).read()
     path = user_cache_path("rsic-batch") / "models" / hashlib.sha256(description).hexdigest()[:16]
     checksums = _described(place, path, description).info.checksums
-    for name in CHECKED_FILES:
+    for name in _checked_files(TEXT_MAP in checksums):
         if not ((path / name).exists() and checksum(path / name) == checksums.get(name)):
             locate(path / name).publish((place / name).read())
     if (place / CARD).is_file():

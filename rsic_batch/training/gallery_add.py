@@ -9,7 +9,7 @@ import torch
 
 from rsic_batch.datasets.example import digest, in_threads, load_image
 from rsic_batch.errors import InputError
-from rsic_batch.inference.folder import CARD, DECODER, ENCODER, open_model
+from rsic_batch.inference.folder import CARD, DECODER, ENCODER, TEXT_MAP, open_model
 from rsic_batch.inference.networks import load_encoder
 from rsic_batch.models.backends.fast_encoder import FastEncoder
 from rsic_batch.models.backends.hardware import Hardware
@@ -47,7 +47,7 @@ def add_to_gallery(
 
     with TemporaryDirectory() as folder:
         path = Path(folder)
-        for name in (ENCODER, DECODER):
+        for name in {ENCODER, DECODER, TEXT_MAP} & source.info.checksums.keys():
             shutil.copyfile(source.path / name, path / name)
         card = f"# {target.name}\n\n{source.info.name}, with {len(added):,} examples added.\n"
         (path / CARD).write_text(

@@ -11,7 +11,7 @@ from rsic_batch.datasets.example import Example, digest, in_threads
 from rsic_batch.datasets.read import read_dataset
 from rsic_batch.datasets.words import read_tags
 from rsic_batch.errors import InputError
-from rsic_batch.inference.folder import FILES, INFO, ModelFolder, open_model
+from rsic_batch.inference.folder import FILES, INFO, TEXT_MAP, ModelFolder, open_model
 from rsic_batch.models.spec import Tag
 from rsic_batch.retrieval.consensus import tidy
 from rsic_batch.storage import TEMPORARY_PREFIX, Location, locate
@@ -99,7 +99,8 @@ def refuse_occupied(output: Location, overwrite: bool) -> None:
     names = set() if output.is_file() else {entry.base_name for entry in output.entries()}
     names = {name for name in names if not name.startswith(TEMPORARY_PREFIX)}
     # Publishing goes in the order of FILES, so an interrupted one leaves the first few.
-    if output.is_file() or not (INFO in names or names == set(FILES[: len(names)])):
+    begun = names - {TEXT_MAP}
+    if output.is_file() or not (INFO in names or begun == set(FILES[: len(begun)])):
         raise InputError(f"{output} exists and is not a model. Choose a new folder.")
     if INFO in names and not overwrite:
         raise InputError(f"{output} holds another model. Choose a new folder, or --overwrite.")

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from rsic_batch.layer.manifest import ModelRecord
 from rsic_batch.layer.search.catalogue import Description
-from rsic_batch.layer.search.encoder import sentence_encoder
 from rsic_batch.layer.search.terms import (
     content_words,
     in_context,
@@ -19,6 +18,7 @@ from rsic_batch.layer.search.terms import (
 )
 from rsic_batch.layer.search.thesaurus import Thesaurus
 from rsic_batch.layer.search.vectors import stored_vectors
+from rsic_batch.retrieval.sentences import sentence_encoder
 
 # Scores are rounded to this, so that confidence orders captions that match about equally well.
 SCORE_STEP = 0.05

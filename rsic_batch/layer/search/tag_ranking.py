@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from rsic_batch.layer.manifest import ModelRecord
 from rsic_batch.layer.search.catalogue import Catalogue
-from rsic_batch.layer.search.encoder import sentence_encoder
 from rsic_batch.layer.search.ranking import Ranking
 from rsic_batch.layer.search.terms import content_words, in_context, keyword, usual_word
 from rsic_batch.layer.search.vectors import stored_vectors
 from rsic_batch.models.lexicon import Lexicon
 from rsic_batch.models.spec import Tag
+from rsic_batch.retrieval.sentences import sentence_encoder
 
 _IMPLIED = 0.5  # times the probability of a tag that implies the one asked for
 _SAID = 0.4  # the score of a tile whose caption alone has it

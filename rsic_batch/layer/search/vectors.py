@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from rsic_batch.layer.search.encoder import WIDTH, sentence_encoder
 from rsic_batch.layer.search.store import is_sound, save
+from rsic_batch.retrieval.sentences import WIDTH, sentence_encoder
 
 
 def stored_vectors(

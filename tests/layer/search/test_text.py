@@ -3,8 +3,9 @@ from unittest import mock
 import pytest
 
 from rsic_batch import InputError, search
-from rsic_batch.layer.search import encoder, thesaurus, vectors
+from rsic_batch.layer.search import thesaurus, vectors
 from rsic_batch.layer.search.terms import keyword
+from rsic_batch.retrieval import sentences as encoder
 from tests.layer.search.layers import CAPTIONS, add_part, new_layer, squares
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*nearest in meaning")
