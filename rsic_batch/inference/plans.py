@@ -9,7 +9,7 @@ import numpy as np
 from rsic_batch.inference.info import Selection
 from rsic_batch.inference.stage import Floats
 from rsic_batch.models.lexicon import Lexicon
-from rsic_batch.models.spec import TaggerSpec
+from rsic_batch.models.spec import PromptKind, TaggerSpec
 from rsic_batch.models.tagger import TagOutputs
 
 _MOST_TAGS = 5
@@ -70,8 +70,12 @@ class Plan:
         said = sorted(self.lexicon.named(caption))
         return max(self.leads[tag] for tag in said), sum(self.truths[tag] for tag in said)
 
-    def prompt(self, example: str) -> str:
+    def prompt(self, example: str, kind: PromptKind) -> str:
         """For the language model. With no describing word, so that many tiles share it."""
+        if kind == "main":
+            return self.tags[0]
+        if kind == "tags":
+            return ", ".join([self.tags[0], *sorted(self.tags[1:])])
         return f"{', '.join(self.tags)}: {self.lexicon.plain(example)}"
 
 

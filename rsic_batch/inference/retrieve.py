@@ -145,7 +145,7 @@ class Retriever(Stage):
         similarity, row = found.only(slice(rank, rank + 1))
         candidates, prompt = (
             Candidates.of([[text]], row, similarity, self._agreement),
-            plan.prompt(text),
+            plan.prompt(text, self._prompt),
         )
         return RetrievalResult(candidates, [text], [prompt], plan, decided, nearest.similarities[0])
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 GridNeck = Literal["grid", "pyramid", "butd", "wmsc", "amsc"]
-PromptKind = Literal["consensus", "nearest"]
+PromptKind = Literal["consensus", "nearest", "tags", "main"]
 
 
 class _Checked:
