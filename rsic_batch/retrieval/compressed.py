@@ -4,10 +4,10 @@ import math
 from pathlib import Path
 from typing import Any
 
-import faiss
 import numpy as np
 from numpy.typing import NDArray
 
+from rsic_batch.retrieval.library import load_faiss
 from rsic_batch.retrieval.shards import Neighbours, Vectors
 
 _TRAINING_VECTORS_PER_CLUSTER = 40
@@ -17,6 +17,7 @@ _BATCH = 16_384
 
 def compress(vectors: Vectors) -> bytes:
     """The content of a `CompressedShard`'s file."""
+    faiss = load_faiss()
     count, width = vectors.shape
     clusters = math.isqrt(count)
     # Distance ranks unit vectors as cosine does, and suffers less from rounding.
@@ -33,6 +34,7 @@ class CompressedShard:
     """Approximate. The file is mapped, so only the clusters that queries visit take memory."""
 
     def __init__(self, file: Path, first_id: int = 0) -> None:
+        faiss = load_faiss()
         self._index: Any = faiss.read_index(str(file), faiss.IO_FLAG_MMAP_IFC)
         self._first_id = first_id
 
@@ -45,12 +47,12 @@ class CompressedShard:
 
     def search_among(self, queries: Vectors, k: int, allowed: NDArray[np.bool_]) -> Neighbours:
         """Visits every cluster, since the allowed vectors may all be far from the query."""
-        bits = np.packbits(allowed, bitorder="little")
+        faiss, bits = load_faiss(), np.packbits(allowed, bitorder="little")
         selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
         return self._search(queries, min(k, int(allowed.sum())), self._index.nlist, selector)
 
     def _search(self, queries: Vectors, k: int, clusters: int, selector: Any = None) -> Neighbours:
-        options = faiss.SearchParametersIVF()
+        options = load_faiss().SearchParametersIVF()
         options.nprobe, options.sel = clusters, selector
         distances, ids = self._index.search(queries.astype(np.float32), k, params=options)
         return Neighbours(1 - distances / 2, ids + self._first_id)
