@@ -94,13 +94,18 @@ def _run(job: "CaptionJob", as_json: bool) -> int:
     captions = open_layer(job.run.layer).common_captions(_SAMPLE_CAPTIONS)
     shared = sum(job.plan.shared_km2()) if job.plan.new else None
     if as_json:
-        this_run = {"newly_captioned": summary.captioned, "seconds": round(summary.seconds, 2)}
+        this_run = {
+            "newly_captioned": summary.captioned,
+            "seconds": round(summary.seconds, 2),
+            "devices": summary.devices,
+        }
         extras = {"captions": captions, "exported": job.export_to} | _facts(job.plan, shared)
         print_json(summary.status.model_dump(mode="json") | this_run | extras)
     else:
         print_status(summary.status)
         if summary.captioned:
-            out.print(f"Captioned {summary.captioned:,} tiles in {summary.seconds:,.1f} s.")
+            took = f"{summary.seconds:,.1f} s, on {' and '.join(summary.devices)}"
+            out.print(f"Captioned {summary.captioned:,} tiles in {took}.", soft_wrap=True)
         _print_facts(job.plan, shared)
         if captions:
             out.print("\n  ".join(["Common captions:", *captions]), soft_wrap=True)

@@ -1,13 +1,14 @@
 """Bring a layer up to its plan: skip what is finished, run the rest, and account for it all."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
 
 from shapely.geometry import mapping
 
-from rsic_batch.errors import RsicError
+from rsic_batch.errors import RsicError, StopRun
 from rsic_batch.layer.failures import Failure
 from rsic_batch.layer.gaps import Gaps
 from rsic_batch.layer.status import Status
@@ -29,6 +30,7 @@ class Summary:
     failures: list[Failure]  # The rest is of this run alone.
     captioned: int
     seconds: float
+    devices: dict[str, int]  # Tiles captioned by "CPU", and by each kind of GPU.
     export_gaps: Gaps = field(default_factory=Gaps)  # What the exported file lacks, if any.
 
 
@@ -45,18 +47,26 @@ def fill_layer(
         before = layer.status()
         for problem in plan.problems:
             layer.record_failure(problem)
-        failures = plan.problems + _work(run, plan, runner, layer, progress)
+        try:
+            failures, devices = _work(run, plan, runner, layer, progress)
+        except StopRun as error:
+            raise RsicError(
+                f"{error}\nWhat is finished is kept: "
+                "put that right, and run the same command again to resume."
+            ) from error
         after = layer.status()
-    return Summary(after, failures, after.captioned - before.captioned, time.monotonic() - started)
+    captioned, seconds = after.captioned - before.captioned, time.monotonic() - started
+    return Summary(after, plan.problems + failures, captioned, seconds, dict(devices.most_common()))
 
 
 def _work(
     run: Run, plan: Plan, runner: Runner, layer: LayerWriter, progress: Progress
-) -> list[Failure]:
+) -> tuple[list[Failure], Counter[str]]:
     failures: list[Failure] = []
+    devices: Counter[str] = Counter()
     total = plan.tiles_left(layer.finished)
     if not total:
-        return failures
+        return failures, devices
     done = in_a_row = 0
     progress(done, total)
     with closing(runner(run, plan.work_left(layer.finished))) as items:
@@ -64,6 +74,8 @@ def _work(
             if item.receipt:
                 layer.record(item.work.name, item.receipt)
                 in_a_row *= not item.receipt.rows
+                if item.device:
+                    devices[item.device] += item.receipt.rows
             elif item.fault:
                 in_a_row += item.fault.stage != "read"
                 disk_failed = item.fault.stage == "write" and run.layer.is_local
@@ -73,7 +85,7 @@ def _work(
                 layer.record_failure(failures[-1])
             done += item.work.unit.planned
             progress(done, total)
-    return failures
+    return failures, devices
 
 
 def _failure(work: Work, fault: Fault) -> Failure:
@@ -86,11 +98,8 @@ def _failure(work: Work, fault: Fault) -> Failure:
     )
 
 
-def _stopped(run: Run, fault: Fault) -> RsicError:
+def _stopped(run: Run, fault: Fault) -> StopRun:
     trouble = (
         f"Cannot write to {run.layer}" if fault.stage == "write" else "The model keeps failing"
     )
-    return RsicError(
-        f"{trouble} ({fault.cause}). What is finished is kept: "
-        "put that right, and run the same command again to resume."
-    )
+    return StopRun(f"{trouble} ({fault.cause}).")

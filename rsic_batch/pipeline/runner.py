@@ -3,8 +3,10 @@
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 
+from rsic_batch.errors import StopRun
 from rsic_batch.inference.folder import ModelFolder
 from rsic_batch.layer.manifest import Settings
+from rsic_batch.pipeline.gpu import GpuEngine, gpu_fault
 from rsic_batch.pipeline.plan import Work
 from rsic_batch.pipeline.stages import Engine, Item
 from rsic_batch.retrieval.shards import VectorIndex
@@ -24,7 +26,14 @@ def load_engine(
 
     if threads:
         torch.set_num_threads(threads)
-    return CaptionEngine(model, settings.decoder, settings.precision, index)
+    if torch.cuda.is_available() and (fault := gpu_fault()):
+        raise StopRun(
+            f"torch finds a GPU but cannot use it: {fault}\n"
+            "To caption on the CPU instead, set CUDA_VISIBLE_DEVICES=-1."
+        )
+    engine = CaptionEngine(model, settings.decoder, settings.precision, index)
+    device = engine.hardware.device
+    return engine if device.type == "cpu" else GpuEngine(engine, torch.cuda.get_device_name(device))
 
 
 @dataclass(frozen=True)

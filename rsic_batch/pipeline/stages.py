@@ -1,6 +1,7 @@
 """Read, caption, write: plain callables, the same in one process and in Ray's actors.
 
-Every unit that goes in comes out, done or failed. A unit's error never stops its neighbours.
+Every unit that goes in comes out, done or failed. A unit's error never stops its neighbours:
+only `StopRun` passes through.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,10 +13,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from rsic_batch.errors import RsicError
+from rsic_batch.errors import RsicError, StopRun
 from rsic_batch.inference.captions import Captions
 from rsic_batch.layer.parts import Part, Receipt
 from rsic_batch.layer.schema import geo_schema, layer_table
+from rsic_batch.pipeline.gpu import device_of
 from rsic_batch.pipeline.plan import Work
 from rsic_batch.scenes import Tiles, read_unit, redact
 from rsic_batch.storage import Location, is_url, mapper, with_retries
@@ -38,6 +40,7 @@ class Item:
     work: Work
     tiles: Tiles | None = None
     captions: Captions | None = None
+    device: str | None = None  # What captioned it: "CPU", or a GPU's name.
     receipt: Receipt | None = None
     fault: Fault | None = None
 
@@ -72,6 +75,8 @@ def caption_batch(engine: Engine, items: Sequence[Item]) -> list[Item]:
     width_m = np.concatenate([i.tiles.gsd_m * i.work.scene.tile_size for i in items if i.tiles])
     try:
         captions = engine(pixels[0] if len(pixels) == 1 else np.concatenate(pixels), width_m)
+    except StopRun:
+        raise
     except Exception as error:
         if len(items) == 1:
             return [items[0].failed("caption", error)]
@@ -81,7 +86,7 @@ def caption_batch(engine: Engine, items: Sequence[Item]) -> list[Item]:
         if item.tiles:
             share = captions[start : (start := start + len(item.tiles))]
             bare = replace(item.tiles, pixels=np.empty(0, np.uint8))
-            item = Item(item.work, bare, share)
+            item = Item(item.work, bare, share, device_of(engine))
         results.append(item)
     return results
 
@@ -91,9 +96,10 @@ def write_batch(layer: Location, items: Sequence[Item]) -> list[Item]:
         if item.fault:
             return item
         try:
-            return Item(item.work, receipt=Part(layer, item.work.name).write(*_content(item)))
+            receipt = Part(layer, item.work.name).write(*_content(item))
         except OSError as error:
             return item.failed("write", error)
+        return Item(item.work, device=item.device, receipt=receipt)
 
     with mapper(remote=not layer.is_local) as each:
         return list(each(write, items))
@@ -108,6 +114,8 @@ def _read(item: Item) -> Item:
     try:
         # GDAL retries a refused request, but not a reply that breaks off.
         return Item(item.work, with_retries(read) if _is_remote(item) else read())
+    except StopRun:
+        raise
     except Exception as error:
         return item.failed("read", error)
 

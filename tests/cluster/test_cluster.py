@@ -89,7 +89,10 @@ def test_a_relative_output_in_a_job_is_refused(cluster, tmp_path):
 
 def test_killed_tiler_captioner_and_shard_actors(cluster, on_ray, in_process, model, tmp_path):
     arguments = scene(tmp_path / "a.tif", 64, 64), "--model", model
-    rig = {"RIG_HOLD": tmp_path, "RIG_WAVE": 6}  # The last 2 batches make a second wave.
+    rig = {
+        "RIG_HOLD": tmp_path,
+        "RIG_PATCH": '{"rsic_batch.cluster.layout.Layout.wave_batches": 6}',
+    }  # The last 2 batches make a second wave.
     with on_ray(*arguments, "-o", tmp_path / "ray", "--shards", 2, **rig) as driver:
         victims = [held_process(tmp_path)]
         titles = {process.pid: process.cmdline()[0] for process in session_of(cluster.head)}
@@ -150,7 +153,7 @@ def test_ctrl_c_on_a_node_with_a_gpu(cluster, on_ray, in_process, model, tmp_pat
     arguments = scene(tmp_path / "a.tif", 48, 64), "-o", layer, "--model", model
     with (
         cluster.worker(cpus=0, gpus=1) as node,
-        on_ray(*arguments, RIG_HOLD=tmp_path) as driver,
+        on_ray(*arguments, RIG_HOLD=tmp_path, RIG_GPU=tmp_path) as driver,
     ):
         assert held_process(tmp_path) in {process.pid for process in session_of(node)}
         wait_for(lambda: rsic_batch.status(layer).captioned == 1024)

@@ -2,7 +2,8 @@
 
 RIG_HOLD names a folder: after its first batch, an engine writes its process id there and waits
 until a file called `go` appears. With RIG_POISON set, a tile whose first red is POISON kills
-the process. RIG_WAVE is the number of batches in a wave on Ray.
+the process. RIG_GPU names a folder too: the engine claims to be on a GPU, and if a file called
+`break` is there, takes it and fails from then on. RIG_PATCH is JSON: values by their dotted names.
 """
 
 import json
@@ -12,7 +13,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -25,19 +26,22 @@ from rsic_batch.api import caption as api
 from rsic_batch.cli.app import main
 from rsic_batch.layer.reader import open_layer
 from rsic_batch.layer.status import status
+from rsic_batch.pipeline.gpu import GpuEngine
 
 ROOT = Path(__file__).parents[2]
 TILE = 16
 POISON = 250
+GPU = "Test GPU"
 
 
 @dataclass
 class RiggedLoader:
     hold: str | None = None
     poison: bool = False
+    gpu: str | None = None
 
     def __call__(self, *arguments):
-        engine, calls = CheapEngine(*arguments), []
+        engine, calls, faults = CheapEngine(*arguments), [], []
 
         def rigged(tiles, *more):
             if self.poison and (tiles[:, 0, 0, 0] == POISON).any():
@@ -45,10 +49,16 @@ class RiggedLoader:
             if self.hold and calls:
                 Path(self.hold, f"{os.getpid()}.pid").touch()
                 wait_for(Path(self.hold, "go").exists)
+            if self.gpu:
+                with suppress(FileNotFoundError):
+                    Path(self.gpu, "break").rename(Path(self.gpu, f"{os.getpid()}.broken"))
+                    faults.append("CUDA error: an illegal memory access was encountered")
+            if faults:
+                raise RuntimeError(faults[0])
             calls.append(len(tiles))
             return engine(tiles, *more)
 
-        return rigged
+        return GpuEngine(rigged, GPU, lambda: next(iter(faults), None)) if self.gpu else rigged
 
 
 def wait_for(condition, seconds=600):
@@ -120,11 +130,11 @@ def finish(process):
 def run():
     # A shell that runs tests in the background would have them ignore Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    if "RIG_WAVE" in os.environ:
-        mock.patch(
-            "rsic_batch.cluster.layout.Layout.wave_batches", int(os.environ["RIG_WAVE"])
-        ).start()
-    with engine_replaced(RiggedLoader(os.environ.get("RIG_HOLD"), "RIG_POISON" in os.environ)):
+    setting = os.environ.get
+    for name, value in json.loads(setting("RIG_PATCH", "{}")).items():
+        mock.patch(name, value).start()
+    loader = RiggedLoader(setting("RIG_HOLD"), "RIG_POISON" in os.environ, setting("RIG_GPU"))
+    with engine_replaced(loader):
         main()
 
 
