@@ -1,5 +1,6 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
+INSTALL ?= $(BIN)/pip install
 
 .PHONY: install install-gpu demo test lint schemas
 
@@ -7,7 +8,7 @@ install: .venv/.installed
 
 .venv/.installed: pyproject.toml .python-version
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(INSTALL) --quiet --editable ".[dev]"
 	touch $@
 
 # The two FAISS builds write the same files, so one must go before the other comes.
@@ -19,7 +20,7 @@ demo: install
 	$(BIN)/rsic demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --durations=20
 
 lint: install
 	$(BIN)/ruff check

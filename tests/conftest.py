@@ -13,14 +13,39 @@ os.environ.update(
     RAY_USAGE_STATS_ENABLED="0",
     RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9/",
     HF_HUB_DISABLE_TELEMETRY="1",
+    OMP_NUM_THREADS="1",  # Test processes share the cores, and idle threads would spin on them.
 )
 
 import pytest
 import yaml
+from filelock import FileLock
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Ray's tests are the longest. Started first, they leave no process idle at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("cluster", "training"))
+
+
+@pytest.fixture(scope="session")
+def built_once(tmp_path_factory):
+    """`built_once(name, build)` is a path that `build(path)` has made, once for all processes."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    def path_of(name, build):
+        folder = root / f"once-{name}"
+        folder.mkdir(exist_ok=True)
+        with FileLock(folder / "lock"):
+            if not (folder / "done").exists():
+                build(folder / name)
+                (folder / "done").touch()
+        return folder / name
+
+    return path_of
 
 
 @pytest.fixture(scope="session")
@@ -31,18 +56,19 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def tiny_language_models(tmp_path_factory):
+def tiny_language_models(built_once):
     """Folders of the real T5, BART, PEGASUS and GPT-2 classes, with random weights."""
     from tests.tiny import write_language_models
 
-    return write_language_models(tmp_path_factory.mktemp("language"))
+    folder = built_once("language", write_language_models)
+    return {model.name: str(model) for model in sorted(folder.iterdir())}
 
 
 @pytest.fixture(scope="session")
-def tiny_dataset(tmp_path_factory):
+def tiny_dataset(built_once):
     from tests.tiny import write_dataset
 
-    return write_dataset(tmp_path_factory.mktemp("data") / "colours")
+    return built_once("colours", write_dataset)
 
 
 @pytest.fixture(scope="session")
@@ -55,37 +81,35 @@ def tiny_recipe(tmp_path_factory, tiny_language_models):
 
 
 @pytest.fixture(scope="session")
-def tiny_model(tmp_path_factory, tiny_dataset, tiny_recipe):
+def tiny_model(built_once, tiny_dataset, tiny_recipe):
     """Trained to call green tiles forest, blue ones water, yellow ones sand and grey ones road."""
     from tests.tiny import train_here
 
-    return train_here(tiny_dataset, tmp_path_factory.mktemp("model") / "tiny", tiny_recipe)
+    return built_once("tiny", lambda model: train_here(tiny_dataset, model, tiny_recipe))
 
 
 @pytest.fixture(scope="session")
-def tagged_dataset(tmp_path_factory):
+def tagged_dataset(built_once):
     from tests.tiny import write_tagged_dataset
 
-    return write_tagged_dataset(tmp_path_factory.mktemp("data") / "pairs")
+    return built_once("pairs", write_tagged_dataset)
 
 
 @pytest.fixture(scope="session")
-def tagged_model(tmp_path_factory, tagged_dataset, tiny_language_models):
+def tagged_model(built_once, tagged_dataset, tiny_language_models):
     from tests.tiny import recipe, train_here
 
     settings = recipe(tiny_language_models["t5"], epochs=14)
     settings["captioner"]["schedule"]["epochs"] = 8
-    return train_here(tagged_dataset, tmp_path_factory.mktemp("model") / "tagged", settings)
+    return built_once("tagged", lambda model: train_here(tagged_dataset, model, settings))
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory):
+def demo(built_once):
     """The folder that `rsic demo` makes. It needs the starter's language model."""
     import rsic_batch
 
-    folder = tmp_path_factory.mktemp("demo")
-    rsic_batch.demo(folder)
-    return folder
+    return built_once("demo", rsic_batch.demo)
 
 
 @pytest.fixture
