@@ -59,3 +59,11 @@ ABSENT = [
     "lighthouse", "ski jump", "coral reef", "medieval castle", "circus tent", "oil rig",
     "telescope", "traffic jam of camels",
 ]  # fmt: skip
+
+# Things that GROUND has no tag for.
+THINGS = [
+    "roundabout", "crossroads", "cul-de-sac", "mobile homes", "church", "palm trees", "sand dunes",
+    "circular irrigated fields", "running track", "breaking waves", "shipping containers",
+    "red roofs", "blue roofs", "terraced hillside", "lorries", "cloverleaf interchange",
+    "pedestrian crossing", "high-rise towers", "long shadows", "hedgerows",
+]  # fmt: skip
