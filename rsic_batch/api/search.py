@@ -11,6 +11,7 @@ from rsic_batch.errors import InputError
 from rsic_batch.layer.reader import open_layer, to_geodataframe
 from rsic_batch.layer.search import Filters, Hits, SearchIndex
 from rsic_batch.layer.search.filters import parse_bbox, parse_period
+from rsic_batch.layer.search.index import TileIds, listed
 from rsic_batch.layer.search.segments import Embeddings
 
 if TYPE_CHECKING:
@@ -25,7 +26,8 @@ def search(
     layer: Path,
     text: str | None = None,
     *,
-    like: str | None = None,
+    like: TileIds = None,
+    unlike: TileIds = None,
     bbox: str | Sequence[float] | None = None,
     within: "Shapes | None" = None,
     classes: str | Sequence[str] = (),
@@ -35,17 +37,18 @@ def search(
     k: int | None = 10,
     ray: str | None = None,
 ) -> "GeoDataFrame":
-    """The best `k` tiles (all, if None) with a `score` column, best first.
+    """The best `k` tiles (all, if None) with the columns `score` and `uncertain`, best first.
 
-    `text` matches tags and captions; `like` is the id of a tile to resemble. A hit has one of
-    `classes`, all of `tags`, and a date within `acquired`, such as "2020-04/2021".
+    `text` matches tags, captions and pixels. `like` and `unlike` are ids of tiles to resemble and
+    to avoid. A hit has one of `classes`, all of `tags`, and a date within `acquired`, such as
+    "2020-04/2021".
     `bbox` is west, south, east and north in degrees. `within` is a vector file, a GeoDataFrame or
     shapes in degrees. `ray` is "local" or a cluster's address, where a large layer's index is
     built. Warns when the model has no word for something in `text`, when nothing is found, and
     when the layer is unfinished or damaged.
     """
     filters = make_filters(bbox, within, classes, min_confidence, tags, acquired)
-    hits = find(layer, text, like, filters, k, ray)
+    hits = find(layer, text, like, unlike, filters, k, ray)
     if hits.note:
         warnings.warn(hits.note, stacklevel=2)
     return to_geodataframe(hits.rows)
@@ -72,18 +75,18 @@ def make_filters(
 def find(
     layer: Path,
     text: str | None,
-    like: str | None,
+    like: TileIds,
+    unlike: TileIds,
     filters: Filters,
     k: int | None,
     ray: str | None,
 ) -> Hits:
     opened = open_layer(layer)
-    if text is None and like is None and not filters:
-        raise InputError(
-            "Say what to find: some words, --like TILE_ID, or a filter such as --bbox."
-        )
+    like = listed(like)
+    if text is None and not like and not filters:
+        raise InputError("Say what to find: some words, a tile that it is like, or a filter.")
     compress = partial(_compress_on_ray, ray) if ray or in_ray_job() else None
-    return SearchIndex(opened, compress).search(text, like, filters, k)
+    return SearchIndex(opened, compress).search(text, like, filters, k, unlike=unlike)
 
 
 def _compress_on_ray(address: str | None, shards: Sequence[Embeddings]) -> Iterable[bytes]:

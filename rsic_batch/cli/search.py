@@ -13,7 +13,12 @@ def search(
     layer: Annotated[str, typer.Argument(help="A folder that `rsic caption` wrote.")],
     text: Annotated[str | None, typer.Argument(help='Such as "boats in a harbor".')] = None,
     like: Annotated[
-        str | None, typer.Option(metavar="TILE_ID", help="Find tiles that look like this one.")
+        list[str] | None,
+        typer.Option(metavar="TILE_ID", help="Find tiles that look like this. May be repeated."),
+    ] = None,
+    unlike: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TILE_ID", help="Leave out tiles like this. May be repeated."),
     ] = None,
     bbox: Annotated[
         str | None,
@@ -40,7 +45,7 @@ def search(
     ] = None,
     overwrite: OverwriteOption = False,
     ray: Annotated[
-        str | None, typer.Option(help="`local` or an address: build the --like index on Ray.")
+        str | None, typer.Option(help="`local` or an address: build a large index on Ray.")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -55,12 +60,14 @@ def search(
         check_target(output, [within], overwrite, layer)
     filters = make_filters(bbox, within, classes or (), min_confidence, tags or (), acquired)
     with err.status("Searching (the first search of a large layer builds its index)"):
-        hits = find(layer, text, like, filters, None if everything else k, ray)
+        hits = find(layer, text, like, unlike, filters, None if everything else k, ray)
     if hits.note:
         err.print(hits.note, style="yellow", soft_wrap=True)
     if output:
         count = write_rows([hits.rows], hits.rows.schema, output, overwrite=overwrite, layer=layer)
-        err.print(f"Wrote {count:,} tiles to {output}", soft_wrap=True)
+        doubtful = hits.rows["uncertain"].to_pylist().count(True)
+        marked = f", of which {doubtful:,} are marked uncertain" if doubtful else ""
+        err.print(f"Wrote {count:,} tiles to {output}{marked}", soft_wrap=True)
     if as_json:
         print_json(hits.records())
     elif len(hits.rows) and not output:
@@ -83,10 +90,11 @@ def _table(records: list[dict[str, Any]]) -> Table:
         pad_edge=False,
     )
     for record in records:
+        marks = "".join(f" ({name})" for name in ("uncertain", "unfamiliar") if record[name])
         table.add_row(
             f"{record['score']:.2f}",
             f"{record['confidence']:.2f}",
-            printable(record["caption"]) + (" (unfamiliar)" if record["unfamiliar"] else ""),
+            printable(record["caption"]) + marks,
             f"{record['tile_id']}\n{record['latitude']:.5f}, {record['longitude']:.5f}",
         )
     return table

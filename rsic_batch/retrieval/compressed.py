@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsic_batch.retrieval.library import load_faiss
-from rsic_batch.retrieval.shards import Neighbours, Vectors
+from rsic_batch.retrieval.shards import Vectors
 
 _TRAINING_VECTORS_PER_CLUSTER = 40
 _CLUSTERS_PROBED = 16
 _BATCH = 16_384
+
+Floats = NDArray[np.float32]
+Rows = NDArray[np.int64]
 
 
 def compress(vectors: Vectors) -> bytes:
@@ -20,11 +23,11 @@ def compress(vectors: Vectors) -> bytes:
     faiss = load_faiss()
     count, width = vectors.shape
     clusters = math.isqrt(count)
-    # Distance ranks unit vectors as cosine does, and suffers less from rounding.
-    index: Any = faiss.index_factory(width, f"IVF{clusters},SQ8", faiss.METRIC_L2)
+    index: Any = faiss.index_factory(width, f"IVF{clusters},SQ8", faiss.METRIC_INNER_PRODUCT)
     index.cp.min_points_per_centroid = 1
     sample = np.random.default_rng(0).permutation(count)[: clusters * _TRAINING_VECTORS_PER_CLUSTER]
     index.train(vectors[sample].astype(np.float32))
+    index.make_direct_map()
     for start in range(0, count, _BATCH):
         index.add(vectors[start : start + _BATCH].astype(np.float32))
     return bytes(faiss.serialize_index(index))
@@ -33,26 +36,18 @@ def compress(vectors: Vectors) -> bytes:
 class CompressedShard:
     """Approximate. The file is mapped, so only the clusters that queries visit take memory."""
 
-    def __init__(self, file: Path, first_id: int = 0) -> None:
+    def __init__(self, file: Path) -> None:
         faiss = load_faiss()
         self._index: Any = faiss.read_index(str(file), faiss.IO_FLAG_MMAP_IFC)
-        self._first_id = first_id
+        self._index.nprobe = _CLUSTERS_PROBED
 
-    def search(self, queries: Vectors, k: int) -> Neighbours:
-        k = min(k, self._index.ntotal)
-        found = self._search(queries, k, _CLUSTERS_PROBED)
-        if (found.ids >= self._first_id).all():
-            return found
-        return self._search(queries, k, self._index.nlist)
+    def vectors(self, rows: Rows) -> Floats:
+        return np.asarray(self._index.reconstruct_batch(rows))
 
-    def search_among(self, queries: Vectors, k: int, allowed: NDArray[np.bool_]) -> Neighbours:
-        """Visits every cluster, since the allowed vectors may all be far from the query."""
-        faiss, bits = load_faiss(), np.packbits(allowed, bitorder="little")
-        selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
-        return self._search(queries, min(k, int(allowed.sum())), self._index.nlist, selector)
+    def cosines(self, query: Floats, rows: Rows) -> Floats:
+        batches = np.split(rows, range(_BATCH, len(rows), _BATCH))
+        return np.concatenate([np.vecdot(self.vectors(each), query) for each in batches])
 
-    def _search(self, queries: Vectors, k: int, clusters: int, selector: Any = None) -> Neighbours:
-        options = load_faiss().SearchParametersIVF()
-        options.nprobe, options.sel = clusters, selector
-        distances, ids = self._index.search(queries.astype(np.float32), k, params=options)
-        return Neighbours(1 - distances / 2, ids + self._first_id)
+    def nearest(self, query: Floats, k: int) -> Rows:
+        rows = self._index.search(query[np.newaxis], k)[1][0]
+        return np.asarray(rows[rows >= 0])

@@ -3,5 +3,6 @@
 from rsic_batch.layer.search.filters import Filters
 from rsic_batch.layer.search.hits import Hits
 from rsic_batch.layer.search.index import SearchIndex
+from rsic_batch.layer.search.ranking import Scores
 
-__all__ = ["Filters", "Hits", "SearchIndex"]
+__all__ = ["Filters", "Hits", "Scores", "SearchIndex"]

@@ -1,7 +1,8 @@
 """All of a layer's tiles, numbered in a row across its segments."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,11 @@ import shapely
 from numpy.typing import DTypeLike, NDArray
 
 from rsic_batch.layer.schema import BBOX_FIELDS, SCHEMA
+from rsic_batch.layer.search.ranking import Floats, Rows
 from rsic_batch.layer.search.segments import Segment
+from rsic_batch.layer.search.terms import content_words, keyword
 
-Rows = NDArray[np.int64]
+_SCORE_STEPS = 1000  # Scores closer than one of these are equal.
 
 
 class Description(NamedTuple):
@@ -74,27 +77,66 @@ class Catalogue:
         """In UTC, and NaT where it is not known."""
         return self._joined([segment.rows["acquired"] for segment in self.segments], "M8[us]")
 
-    def chance_of(self, tag: str) -> NDArray[np.float32]:
-        """Each tile's probability of the tag, and 0 where it is not among the tile's tags."""
-        chances = np.zeros(len(self), np.float32)
-        for segment, first_row in zip(self.segments, self.first_rows, strict=False):
-            tags, stored = segment.rows["tags"], segment.rows["tag_chances"]
-            lists = (each.split(";") for each in tags.dictionary.to_pylist())
-            ranks = np.array([*(each.index(tag) if tag in each else -1 for each in lists), -1])
-            ranks = ranks[tags.indices.fill_null(-1).to_numpy()]
-            rows = np.flatnonzero(ranks >= 0)
-            places = stored.offsets.to_numpy()[rows] + ranks[rows]
-            chances[first_row + rows] = stored.values.to_numpy()[places]
-        return chances
+    @cached_property
+    def tag_counts(self) -> dict[str, int]:
+        """How many tiles have each tag, the commonest first."""
+        counts = Counter[str]()
+        for segment in self.segments:
+            counts.update({tag: len(each.rows) for tag, each in segment.postings.items()})
+        return dict(counts.most_common())
+
+    def chances(self, tag: str, rows: Rows) -> Floats:
+        """The tag's probability in these ascending rows, and 0 where it is not among the tags."""
+        found = [np.empty(0, np.float32)]
+        for number, own in self.split(rows):
+            postings = self.segments[number].postings.get(tag)
+            found.append(postings.chances_at(own) if postings else np.zeros(len(own), np.float32))
+        return np.concatenate(found)
+
+    def likeliest(self, tag: str, k: int) -> Rows:
+        """The best k of each segment's tiles that have the tag."""
+        found = [
+            first_row + segment.postings[tag].likeliest[:k]
+            for segment, first_row in zip(self.segments, self.first_rows, strict=False)
+            if tag in segment.postings
+        ]
+        return np.concatenate([np.empty(0, np.int64), *found])
+
+    def saying(self, words: Iterable[str]) -> NDArray[np.bool_]:
+        """Which of `descriptions` have all of these words."""
+        wanted, counts = set(map(keyword, words)), np.zeros(len(self.descriptions), np.int16)
+        for word in wanted & self._descriptions_by_word.keys():
+            counts[self._descriptions_by_word[word]] += 1
+        return np.asarray(counts == len(wanted))
+
+    def best_described(self, scores: NDArray[Any], k: int) -> Rows:
+        """Rows that hold the best k, given a score for each of `descriptions`."""
+        # Runs are sorted, so the winners are among the first k rows of the k best runs.
+        run_scores = scores[self.run_descriptions]
+        runs = np.flatnonzero(run_scores)
+        starts = self.run_starts[runs]
+        runs = runs[self.best(starts, run_scores[runs], k)]
+        lengths = np.minimum(self.run_lengths[runs], k)
+        shifts = self.run_starts[runs] - (lengths.cumsum() - lengths)
+        return np.repeat(shifts, lengths) + np.arange(lengths.sum())
+
+    def best(self, rows: Rows, scores: NDArray[Any], k: int) -> Rows:
+        """The places of the best k: familiar first, then by score, then by confidence."""
+        steps = np.round(scores.astype(np.float64) * _SCORE_STEPS)
+        return lowest(
+            4 * _SCORE_STEPS * self.unfamiliar[rows] - 2 * steps - self.confidence[rows], k
+        )
+
+    def split(self, rows: Rows) -> Iterator[tuple[int, Rows]]:
+        """The number of each segment that has some of these ascending rows, and its own rows."""
+        for number, own in enumerate(np.split(rows, np.searchsorted(rows, self.first_rows[1:-1]))):
+            if len(own):
+                yield number, own - self.first_rows[number]
 
     def near(self, box: Sequence[float]) -> NDArray[np.bool_]:
         """Which tiles' bounds meet this west, south, east and north."""
         west, south, east, north = self.bounds
         return (east >= box[0]) & (north >= box[1]) & (west <= box[2]) & (south <= box[3])
-
-    def embedding(self, row: int) -> NDArray[np.float16]:
-        owner = int(np.searchsorted(self.first_rows, row, "right")) - 1
-        return self.segments[owner].embedding(row - self.first_rows[owner])
 
     def footprints(self, rows: Rows) -> NDArray[np.object_]:
         return np.asarray(shapely.from_wkb(self.take(rows, ["geometry"])["geometry"]))
@@ -111,10 +153,25 @@ class Catalogue:
         table = pa.Table.from_batches([piece.cast(schema) for piece in pieces], schema)
         return table.take(np.argsort(np.argsort(owners, kind="stable")))
 
+    @cached_property
+    def _descriptions_by_word(self) -> dict[str, NDArray[np.int32]]:
+        numbers, key = defaultdict(list), cache(keyword)
+        for number, description in enumerate(self.descriptions):
+            for word in set(map(key, content_words(" ".join(description)))):
+                numbers[word].append(number)
+        return {word: np.array(each, np.int32) for word, each in numbers.items()}
+
     @staticmethod
     def _joined(columns: list[pa.Array], kind: DTypeLike) -> NDArray[Any]:
         arrays = [column.to_numpy(zero_copy_only=False) for column in columns]
         return np.concatenate([np.empty(0, kind), *arrays])
+
+
+def lowest(cost: NDArray[np.floating], k: int) -> Rows:
+    """The places of the lowest k, in order."""
+    cutoff = np.partition(cost, k - 1)[k - 1] if k < len(cost) else np.inf
+    places = np.flatnonzero(cost <= cutoff)
+    return places[np.argsort(cost[places], kind="stable")[:k]]
 
 
 def _runs(rows: pa.RecordBatch) -> list[tuple[int, Description]]:

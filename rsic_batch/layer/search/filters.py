@@ -23,7 +23,7 @@ Period = tuple[np.datetime64 | None, np.datetime64 | None]  # In UTC, less the e
 def parse_bbox(bbox: str | Sequence[float]) -> shapely.Geometry:
     """West, south, east and north in degrees. A west beyond the east crosses 180 degrees."""
     problem = InputError(
-        f"--bbox {bbox} is not WEST,SOUTH,EAST,NORTH in degrees of longitude and latitude. "
+        f"The box {bbox} is not WEST,SOUTH,EAST,NORTH in degrees of longitude and latitude. "
         "An example: -118.5,33.9,-118.3,34.1"
     )
     try:
@@ -56,7 +56,7 @@ def parse_period(text: str) -> Period:
             raise ValueError
     except ValueError as error:
         raise InputError(
-            f"--acquired {text} is no period. Give FROM/TO, such as 2020-04-01/2020-06, or 2021/."
+            f"{text} is no period. Give FROM/TO, such as 2020-04-01/2020-06, or 2021/."
         ) from error
     return start, end
 
@@ -83,20 +83,19 @@ class Filters:
 
     def __post_init__(self) -> None:
         if not 0 <= self.min_confidence <= 1:
-            raise InputError(f"--min-confidence {self.min_confidence} must be from 0 to 1.")
+            raise InputError(f"The least confidence, {self.min_confidence}, must be from 0 to 1.")
 
     def __bool__(self) -> bool:
         return bool(self.areas or self.classes or self.min_confidence or self.tags or self.period)
 
     def apply(self, tiles: Catalogue, candidates: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """The candidates that pass all but `tags`, which are a part of the ranking."""
         if self.classes:
             wanted = {name.casefold() for name in self.classes}
             is_wanted = np.array([name.casefold() in wanted for name in tiles.classes], bool)
             candidates = candidates & is_wanted[tiles.class_numbers]
         if self.min_confidence:
             candidates = candidates & (tiles.confidence >= self.min_confidence)
-        for tag in self.tags:
-            candidates = candidates & (tiles.chance_of(tag) > 0)
         for end, passes in zip(self.period or (), (np.greater_equal, np.less), strict=False):
             if end is not None:
                 candidates = candidates & passes(tiles.acquired, end)

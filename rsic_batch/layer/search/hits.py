@@ -9,7 +9,7 @@ from rsic_batch.layer.search.ranking import Ranking
 
 
 class Hits(NamedTuple):
-    rows: pa.Table  # The layer's columns and `score`, best first.
+    rows: pa.Table  # The layer's columns, `score` and `uncertain`, best first.
     note: str | None = None  # Why there are none, why they may be amiss, or what the layer lacks.
 
     def records(self) -> list[dict[str, Any]]:
@@ -23,8 +23,10 @@ class Hits(NamedTuple):
         return records
 
 
-def explain(text: str | None, ranking: Ranking | None, found: bool, filtered: bool) -> str | None:
-    if ranking and not ranking.literal:
+def explain(
+    text: str | None, ranking: Ranking, found: bool, filtered: bool, by_example: bool
+) -> str | None:
+    if not ranking.literal:
         if ranking.unknown_words:
             unknown = ", ".join(f'"{word}"' for word in ranking.unknown_words)
             reason = f"The model has no words for {unknown}"
@@ -32,8 +34,13 @@ def explain(text: str | None, ranking: Ranking | None, found: bool, filtered: bo
             reason = f'No caption in this layer says "{text}"'
         if found:
             return f"{reason}. These are the nearest in meaning."
-        if not ranking.scores.any():
+        if not filtered:
             return f"{reason}, and nothing here is close in meaning."
     if found:
         return None
+    tile = "No tile that passes the filters" if filtered else "No tile"
+    if text is not None:
+        return f'{tile} matches "{text}".'
+    if by_example:
+        return f"{tile} is alike."
     return "No tile passes the filters." if filtered else "There are no tiles to show."

@@ -1,9 +1,9 @@
 """An open layer that answers searches."""
 
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -12,115 +12,88 @@ from numpy.typing import NDArray
 from rsic_batch.errors import InputError
 from rsic_batch.layer.gaps import find_gaps
 from rsic_batch.layer.reader import Layer
-from rsic_batch.layer.search.catalogue import Catalogue, Rows
+from rsic_batch.layer.search.caption_ranking import CaptionRanker
+from rsic_batch.layer.search.catalogue import Catalogue, lowest
+from rsic_batch.layer.search.example_ranking import rank_examples
 from rsic_batch.layer.search.filters import Filters
 from rsic_batch.layer.search.hits import Hits, explain
+from rsic_batch.layer.search.postings import LIKELIEST
 from rsic_batch.layer.search.query import rank_query
-from rsic_batch.layer.search.ranking import Ranking, TextRanker
+from rsic_batch.layer.search.ranking import Ranking, Rows, Scores, all_of
 from rsic_batch.layer.search.segments import current_segments
+from rsic_batch.layer.search.similarity import Compressor, SimilarityIndex
 from rsic_batch.layer.search.store import index_folder
-from rsic_batch.layer.search.tag_ranking import TagRanker
+from rsic_batch.layer.search.tag_ranking import TagRanker, rank_tag
 
-if TYPE_CHECKING:
-    from rsic_batch.layer.search.similarity import Compressor, SimilarityIndex
-
+SCANNED_TILES = 50_000  # In a layer of up to so many, every tile is scored.
 _NO_FILTERS = Filters()
-_SCORE_STEPS = 1000  # Scores closer than one of these are equal.
+
+TileIds = str | Iterable[str] | None
+
+
+def listed(tile_ids: TileIds) -> list[str]:
+    return [tile_ids] if isinstance(tile_ids, str) else [] if tile_ids is None else list(tile_ids)
 
 
 class SearchIndex:
     """A snapshot of the layer when it was opened. What a search needs is loaded on first use."""
 
-    def __init__(self, layer: Layer, compress: "Compressor | None" = None) -> None:
+    def __init__(self, layer: Layer, compress: Compressor | None = None) -> None:
         self.layer = layer
         self.tiles = Catalogue(current_segments(layer))
         indexed = {name for segment in self.tiles.segments for name in segment.stamps}
         self.gaps = find_gaps(layer, layer.files.keys() - indexed)
         self._compress = compress
-
-    @cached_property
-    def ranker(self) -> TextRanker | TagRanker:
-        model, vector_file = self.layer.manifest.model, index_folder(self.layer) / "texts.npz"
-        if model.lexicon:
-            return TagRanker(self.tiles, model, vector_file)
-        return TextRanker(self.tiles.descriptions, model, vector_file)
-
-    @cached_property
-    def _similarity(self) -> "SimilarityIndex":
-        # Text search needs no FAISS.
-        from rsic_batch.layer.search.similarity import SimilarityIndex
-
-        return SimilarityIndex(self.tiles, self._compress)
+        self._loading = threading.Lock()
 
     def search(
         self,
         text: str | None = None,
-        like: str | None = None,
+        like: TileIds = None,
         filters: Filters = _NO_FILTERS,
         k: int | None = 10,
+        *,
+        unlike: TileIds = None,
+        with_examples: bool = False,
     ) -> Hits:
-        """The best `k` tiles, or all if None. With `like`, `text` is one more filter."""
+        """The best `k` tiles, or all if None. With `like`, `text` is one more filter.
+
+        The tiles of `like` are left out, unless `with_examples`.
+        """
         if k is not None and k < 1:
-            raise InputError(f"-k {k} must be 1 or more.")
-        k = k or len(self.tiles)
-        filters = self._checked(filters)
-        ranking = None if text is None else rank_query(text, self.ranker.rank)
-        if like is None:
-            rows, row_scores = self._best_matches(ranking, filters, k)
-        else:
-            allowed = self._allowed(ranking, filters) if filters or ranking else None
-            rows, row_scores = self._similarity.nearest(self.row_of(like), k, allowed)
-        score = pa.array(row_scores.astype(np.float64).round(4))
-        table = self.tiles.take(rows).append_column("score", score)
-        table = table.replace_schema_metadata(self.layer.provenance)
-        notes = explain(text, ranking, found=len(rows) > 0, filtered=bool(filters)), self.gaps.note
-        return Hits(table, "\n".join(filter(None, notes)) or None)
+            raise InputError(f"The number of tiles must be 1 or more, and is {k}.")
+        liked = self._rows_of(like)
+        ranking = self._ranking(text, liked, self._rows_of(unlike), filters)
+        left_out = liked[:0] if with_examples else liked
+        rows, found = self._hits(ranking, filters, k and k + len(left_out))
+        most = (k or len(rows)) + len(left_out)
+        best = lowest(-found.score, most) if len(liked) else self.tiles.best(rows, found.score, most)
+        best = best[~np.isin(rows[best], left_out)][:k]
+
+        table = self.tiles.take(rows[best]).replace_schema_metadata(self.layer.provenance)
+        table = table.append_column("score", pa.array(found.score[best].astype(float).round(4)))
+        table = table.append_column("uncertain", pa.array(found.uncertain[best]))
+        reason = explain(text, ranking, len(best) > 0, bool(filters), len(liked) > 0)
+        return Hits(table, "\n".join(filter(None, [reason, self.gaps.note])) or None)
+
+    def scores(
+        self,
+        text: str | None = None,
+        like: TileIds = None,
+        filters: Filters = _NO_FILTERS,
+        *,
+        unlike: TileIds = None,
+    ) -> Scores:
+        """The same search, as an entry for each of `tiles`. The tiles of `like` are hits."""
+        ranking = self._ranking(text, self._rows_of(like), self._rows_of(unlike), filters)
+        rows, found = self._hits(ranking, filters, None)
+        everywhere = Scores(np.zeros(len(self.tiles), np.float32), np.zeros(len(self.tiles), bool))
+        everywhere.score[rows], everywhere.uncertain[rows] = found
+        return everywhere
 
     def matching(self, text: str | None, filters: Filters) -> NDArray[np.bool_]:
         """For each tile, whether it is a hit."""
-        ranking = None if text is None else rank_query(text, self.ranker.rank)
-        return self._allowed(ranking, filters)
-
-    def _tile_scores(self, ranking: Ranking | None) -> NDArray[np.float32]:
-        if ranking is None:
-            return np.ones(len(self.tiles), np.float32)
-        return ranking.scores if ranking.by_tile else ranking.scores[self.tiles.description_numbers]
-
-    def _allowed(self, ranking: Ranking | None, filters: Filters) -> NDArray[np.bool_]:
-        return filters.apply(self.tiles, self._tile_scores(ranking) > 0)
-
-    def _best_matches(
-        self, ranking: Ranking | None, filters: Filters, k: int
-    ) -> tuple[Rows, NDArray[np.float32]]:
-        tiles = self.tiles
-        if ranking and not (ranking.by_tile or filters):
-            # Runs are sorted, so the winners are among the first k rows of the k best runs.
-            run_scores = ranking.scores[tiles.run_descriptions]
-            runs = np.flatnonzero(run_scores)
-            runs = np.sort(runs[self._best(tiles.run_starts[runs], run_scores[runs], k)])
-            lengths = np.minimum(tiles.run_lengths[runs], k)
-            shifts = tiles.run_starts[runs] - (lengths.cumsum() - lengths)
-            rows = np.repeat(shifts, lengths) + np.arange(lengths.sum())
-            scores = np.repeat(run_scores[runs], lengths)
-        else:
-            # A tile that lacks a tag scores 0, so the tags need no second pass as filters.
-            scores = np.min(
-                [self._tile_scores(ranking), *map(tiles.chance_of, filters.tags)], axis=0
-            )
-            rows = np.flatnonzero(replace(filters, tags=()).apply(tiles, scores > 0))
-            scores = scores[rows]
-        best = self._best(rows, scores, k)
-        return rows[best], scores[best]
-
-    def _best(self, rows: Rows, scores: NDArray[np.float32], k: int) -> Rows:
-        """The places of the best k: familiar first, then by score, then by confidence."""
-        steps = np.round(scores.astype(np.float64) * _SCORE_STEPS)
-        cost = (
-            4 * _SCORE_STEPS * self.tiles.unfamiliar[rows] - 2 * steps - self.tiles.confidence[rows]
-        )
-        cutoff = np.partition(cost, k - 1)[k - 1] if k < len(cost) else np.inf
-        places = np.flatnonzero(cost <= cutoff)
-        return places[np.argsort(cost[places], kind="stable")[:k]]
+        return self.scores(text, filters=filters).score > 0
 
     def row_of(self, tile_id: str) -> int:
         for segment, first_row in zip(self.tiles.segments, self.tiles.first_rows, strict=False):
@@ -128,24 +101,58 @@ class SearchIndex:
                 return int(first_row + row)
         raise InputError(
             f"{self.layer.location} has no tile {tile_id}. "
-            "Give --like a tile_id from a search of this layer."
+            "Take a tile_id from a search of this layer."
         )
 
-    def _checked(self, filters: Filters) -> Filters:
-        """With its tags spelt as the layer spells them. Refuses a class or a tag that it lacks."""
+    @cached_property
+    def _ranker(self) -> CaptionRanker | TagRanker:
+        model, vector_file = self.layer.manifest.model, index_folder(self.layer) / "texts.npz"
+        return (TagRanker if model.lexicon else CaptionRanker)(self.tiles, model, vector_file)
+
+    @cached_property
+    def _similarity(self) -> SimilarityIndex:
+        return SimilarityIndex(self.tiles, self._compress)
+
+    def _rows_of(self, tile_ids: TileIds) -> Rows:
+        return np.unique(np.array(list(map(self.row_of, listed(tile_ids))), np.int64))
+
+    def _ranking(self, text: str | None, like: Rows, unlike: Rows, filters: Filters) -> Ranking:
+        if len(both := np.intersect1d(like, unlike)):
+            tile_id = self.tiles.take(both[:1])["tile_id"][0]
+            raise InputError(f"The tile {tile_id} is given as both like and unlike.")
         model = self.layer.manifest.model
+        self._spelt(filters.classes, "class", "classes", [*self.tiles.classes, *model.classes])
+        tags = self._spelt(filters.tags, "tag", "tags", model.tags)
+        with self._loading:  # Or each of the viewer's threads would build the same index.
+            by_text = [] if text is None else [rank_query(text, self._ranker.rank)]
+            ranking = all_of([*by_text, *(rank_tag(self.tiles, tag) for tag in tags)])
+            if not (len(like) or len(unlike)):
+                return ranking
+            only_alike = len(like) > 0 and text is None
+            return rank_examples(ranking, self._similarity, like, unlike, only_alike)
 
-        def spelt(name: str, kind: str, kinds: str, known: Iterable[str]) -> str:
-            names = {each.casefold(): each for each in sorted(known) if each}
-            if name.casefold() not in names:
-                raise InputError(
-                    f'{self.layer.location} has no {kind} "{name}". '
-                    f"Its {kinds}: {', '.join(names.values()) or 'none'}."
-                )
-            return names[name.casefold()]
+    def _hits(self, ranking: Ranking, filters: Filters, k: int | None) -> tuple[Rows, Scores]:
+        """At least the best `k`, in no order."""
 
-        for name in filters.classes:
-            spelt(name, "class", "classes", [*self.tiles.classes, *model.classes])
-        return replace(
-            filters, tags=[spelt(tag, "tag", "tags", model.tags) for tag in filters.tags]
-        )
+        def among(rows: Rows) -> tuple[Rows, Scores]:
+            found = ranking.score(rows)
+            hits = np.flatnonzero(found.score)
+            return rows[hits], found.at(hits)
+
+        narrowing = replace(filters, tags=())  # The ranking has seen to the tags.
+        is_few = k is not None and k <= LIKELIEST and len(self.tiles) > SCANNED_TILES
+        if k and is_few and ranking.shortlist and not narrowing:
+            rows, found = among(np.unique(ranking.shortlist(k)))
+            if len(rows) >= k:  # Only a scan can tell that there are no more.
+                return rows, found
+        return among(np.flatnonzero(narrowing.apply(self.tiles, np.ones(len(self.tiles), bool))))
+
+    def _spelt(self, names: Sequence[str], kind: str, kinds: str, known: list[str]) -> list[str]:
+        """As the layer spells them. Refuses one that it lacks."""
+        spellings = {each.casefold(): each for each in sorted(known) if each}
+        if lacking := [name for name in names if name.casefold() not in spellings]:
+            raise InputError(
+                f'{self.layer.location} has no {kind} "{lacking[0]}". '
+                f"Its {kinds}: {', '.join(spellings.values()) or 'none'}."
+            )
+        return [spellings[name.casefold()] for name in names]

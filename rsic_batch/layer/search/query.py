@@ -3,14 +3,13 @@
 import re
 from collections.abc import Callable
 
-import numpy as np
-
 from rsic_batch.errors import InputError
-from rsic_batch.layer.search.ranking import Ranking
+from rsic_batch.layer.search.ranking import Ranking, all_of, any_of, none_of
 from rsic_batch.layer.search.terms import content_words
 
 MAX_QUERY_CHARACTERS = 500
 _OR = re.compile(r"\bn?or\b")
+_LISTED = re.compile(r"\b(?:n?or|and)\b|,")
 _WITHOUT = re.compile(r"\b(?:without|(?:but |and |with )?(?:not|no)|except)\b(?!-)")
 
 
@@ -19,21 +18,11 @@ def rank_query(text: str, rank: Callable[[str], Ranking]) -> Ranking:
     if len(text) > MAX_QUERY_CHARACTERS:
         raise InputError(f"The query is over {MAX_QUERY_CHARACTERS} characters. Shorten it.")
     wanted, *unwanted = _WITHOUT.split(text.lower())
-    either = [rank(phrase) for phrase in _phrases(wanted, _OR) or [""]]
-    barred = [
-        rank(p) for each in unwanted for p in _phrases(each, re.compile(r"\b(?:n?or|and)\b|,"))
-    ]
-    scores = np.max([each.scores for each in either], axis=0)
-    if barred and not content_words(wanted):
-        scores = np.ones_like(scores)
-    for each in barred:
-        scores = np.where(each.scores > 0, 0, scores)
-    unknown = [word for each in (*either, *barred) for word in each.unknown_words]
-    literal = all(each.literal for each in either) or (not content_words(wanted) and bool(barred))
-    # A thing that cannot be told cannot be left out, and the user must hear so.
-    return Ranking(
-        scores, unknown, literal and not any(b.unknown_words for b in barred), either[0].by_tile
-    )
+    either = list(map(rank, _phrases(wanted, _OR)))
+    barred = [rank(phrase) for each in unwanted for phrase in _phrases(each, _LISTED)]
+    if not barred:
+        return any_of(either)
+    return all_of([any_of(either), none_of(barred)]) if either else none_of(barred)
 
 
 def _phrases(text: str, between: re.Pattern[str]) -> list[str]:

@@ -1,98 +1,89 @@
-"""Score a layer's distinct descriptions against a query, by their words and their meaning."""
+"""A ranking scores any tiles that it is asked about. Rankings combine by "and", "or" and "not"."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rsic_batch.layer.manifest import ModelRecord
-from rsic_batch.layer.search.catalogue import Description
-from rsic_batch.layer.search.terms import (
-    content_words,
-    in_context,
-    keyword,
-    usual_word,
-    with_implied,
-)
-from rsic_batch.layer.search.thesaurus import Thesaurus
-from rsic_batch.layer.search.vectors import stored_vectors
-from rsic_batch.retrieval.sentences import sentence_encoder
-
-# Scores are rounded to this, so that confidence orders captions that match about equally well.
-SCORE_STEP = 0.05
-
-# A score's shares from the whole caption, the class and the nearest words.
-_WEIGHTS = (0.2, 0.5, 0.3)
-_WEIGHTS_WITH_NO_CLASS = (0.6, 0.0, 0.4)
-_WEAKEST_MATCH = 0.5
-_BEHIND_THE_BEST = 0.1
+Rows = NDArray[np.int64]  # Tiles, by their places in the catalogue.
+Floats = NDArray[np.float32]
 
 
-class Ranking(NamedTuple):
-    scores: NDArray[np.float32]  # 0 where it is no hit.
-    unknown_words: list[str]  # The query's words that the model cannot write.
-    literal: bool  # Whether some description has every word of the query.
-    by_tile: bool = False  # Whether the scores are the tiles', or else the descriptions'.
+class Scores(NamedTuple):
+    """One entry for each tile."""
+
+    score: Floats  # Up to 1, and 0 where the tile is no hit.
+    uncertain: NDArray[np.bool_]
+
+    def at(self, places: Rows) -> "Scores":
+        return Scores(self.score[places], self.uncertain[places])
 
 
-class TextRanker:
-    def __init__(
-        self, descriptions: Sequence[Description], model: ModelRecord, vector_file: Path
-    ) -> None:
-        self._count = len(descriptions)
-        # The model's classes compete too: a pond is no answer to "river" just because the layer
-        # happens to have no river.
-        descriptions = [*descriptions, *(Description(name, "") for name in model.classes)]
-        said = [with_implied(content_words(" ".join(description))) for description in descriptions]
-        words = sorted({word for line in said for word in line})
-        self._keywords = np.array([keyword(word) for word in words], object)
-        self._known = {*self._keywords, *map(keyword, content_words(" ".join(model.words)))}
-        self._words_said = _word_numbers(said, words)
-
-        classes = [in_context(name) for name, _ in descriptions]
-        captions = [caption or in_context(name) for name, caption in descriptions]
-        vectors = stored_vectors([*captions, *classes, *map(in_context, words)], vector_file)
-        self._caption_vectors, self._class_vectors, self._word_vectors = np.split(
-            vectors, [len(captions), 2 * len(captions)]
-        )
-        self._thesaurus = Thesaurus([name for name, _ in descriptions], vector_file)
-        shares = [_WEIGHTS if name else _WEIGHTS_WITH_NO_CLASS for name, _ in descriptions]
-        self._weights = np.array(shares, np.float32).reshape(-1, 3).T
-
-    def rank(self, text: str) -> Ranking:
-        words = content_words(text)
-        if not words:
-            return Ranking(np.zeros(self._count, np.float32), [], literal=False)
-        unknown = [word for word in words if keyword(word) not in self._known]
-        usual = [usual_word(word) for word in words]
-        phrases = list(dict.fromkeys([*usual, " ".join(usual)]))
-        vectors = dict(zip(phrases, sentence_encoder()(map(in_context, phrases)), strict=True))
-
-        # [query words, descriptions]: how near the description's nearest word comes, 1 if the same.
-        support = np.array([self._support(word, vectors[word]) for word in usual])
-        query = vectors[" ".join(usual)]
-        by_class = np.maximum(self._class_vectors @ query, self._thesaurus.nearness(query))
-        parts = [self._caption_vectors @ query, by_class, support.mean(axis=0)]
-        scores = (self._weights * parts).sum(axis=0)
-
-        has_every_word = (support == 1).all(axis=0)
-        near = scores >= max(_WEAKEST_MATCH, scores.max(initial=0) - _BEHIND_THE_BEST)
-        rounded = np.maximum(np.round(scores / SCORE_STEP), 1) * SCORE_STEP
-        hits = np.where(has_every_word | near, rounded, 0)[: self._count]
-        return Ranking(hits, unknown, literal=bool(has_every_word[: self._count].any()))
-
-    def _support(self, word: str, vector: NDArray[np.float32]) -> NDArray[np.float32]:
-        nearness = np.minimum(self._word_vectors @ vector, 0.99)
-        nearness[self._keywords == keyword(word)] = 1
-        return np.append(nearness, np.float32(0))[self._words_said].max(axis=0, initial=0)
+@dataclass(frozen=True)
+class Ranking:
+    score: Callable[[Rows], Scores]  # The rows must ascend.
+    # A few rows that hold about the best k, which spares a large layer a scan. They may repeat.
+    shortlist: Callable[[int], Rows] | None = None
+    literal: bool = True  # False if its hits answer only a guess at what the words mean.
+    unknown_words: Sequence[str] = ()  # Those that the model cannot write.
 
 
-def _word_numbers(lines: list[list[str]], words: list[str]) -> NDArray[np.int64]:
-    """[longest line, lines]: each line's places in `words`, padded with -1."""
-    places = {word: place for place, word in enumerate(words)}
-    numbers = np.full((max(map(len, lines), default=0), len(lines)), -1)
-    for column, line in enumerate(lines):
-        numbers[: len(line), column] = [places[word] for word in line]
-    return numbers
+def _constant(score: float) -> Ranking:
+    return Ranking(
+        lambda rows: Scores(np.full(len(rows), score, np.float32), np.zeros(len(rows), bool))
+    )
+
+
+EVERYTHING = _constant(1)
+NOTHING = replace(_constant(0), literal=False)
+
+
+def all_of(rankings: Sequence[Ranking]) -> Ranking:
+    """A tile has its lowest score, and is uncertain if any ranking says so."""
+
+    def score(rows: Rows) -> Scores:
+        scores, uncertain = zip(*(each.score(rows) for each in rankings), strict=True)
+        return Scores(np.min(scores, axis=0), np.any(uncertain, axis=0))
+
+    return _combined(rankings, score) if rankings else EVERYTHING
+
+
+def any_of(rankings: Sequence[Ranking]) -> Ranking:
+    """A tile has its highest score, and is certain if any ranking is sure of it."""
+
+    def score(rows: Rows) -> Scores:
+        found = [each.score(rows) for each in rankings]
+        sure = np.any([(each.score > 0) & ~each.uncertain for each in found], axis=0)
+        return Scores(np.max([each.score for each in found], axis=0), ~sure)
+
+    if not rankings:
+        return NOTHING
+    lists = [each.shortlist for each in rankings if each.shortlist]
+    return replace(
+        _combined(rankings, score),
+        shortlist=joined(lists) if len(lists) == len(rankings) else None,
+    )
+
+
+def none_of(rankings: Sequence[Ranking]) -> Ranking:
+    """The tiles that are no hit of any, not even an uncertain one."""
+    barred = any_of(rankings)
+
+    def score(rows: Rows) -> Scores:
+        return Scores((barred.score(rows).score == 0).astype(np.float32), np.zeros(len(rows), bool))
+
+    # A thing that cannot be told cannot be left out, and the user must hear so.
+    return Ranking(score, None, not barred.unknown_words, barred.unknown_words)
+
+
+def joined(shortlists: Sequence[Callable[[int], Rows]]) -> Callable[[int], Rows]:
+    return lambda k: np.concatenate([each(k) for each in shortlists])
+
+
+def _combined(rankings: Sequence[Ranking], score: Callable[[Rows], Scores]) -> Ranking:
+    if len(rankings) == 1:
+        return rankings[0]
+    unknown = [word for each in rankings for word in each.unknown_words]
+    return Ranking(score, None, all(each.literal for each in rankings), unknown)

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,8 @@ from rsic_batch.layer.gaps import read_sound
 from rsic_batch.layer.parts import Part
 from rsic_batch.layer.reader import Layer
 from rsic_batch.layer.schema import REPEATING, SCHEMA
-from rsic_batch.layer.search.store import CHECKSUM_BYTES, digest, index_folder, is_sound, save
+from rsic_batch.layer.search.postings import Postings, by_tag, invert
+from rsic_batch.layer.search.store import digest, index_folder, is_sound, load_batch, save_batch
 from rsic_batch.layer.stream import read_each
 
 SEGMENT_TILES = 250_000
@@ -42,7 +44,7 @@ class Embeddings:
         return np.concatenate(list(read_each(self.parts, _verified_embeddings)))[self.order]
 
     def compress(self) -> bytes:
-        from rsic_batch.retrieval.compressed import compress  # Text search needs no FAISS.
+        from rsic_batch.retrieval.compressed import compress  # A small layer needs no FAISS.
 
         return compress(self.read())
 
@@ -52,29 +54,24 @@ class Segment:
 
     def __init__(self, layer: Layer, file: Path) -> None:
         self.file = file
-        content = pa.memory_map(str(file)).read_buffer()[:-CHECKSUM_BYTES]
-        self.rows: pa.RecordBatch = pa.ipc.open_file(content).get_batch(0)
+        self.rows = load_batch(file)
         contents = json.loads(self.rows.schema.metadata[b"parts"])
         self.stamps: dict[str, str] = {name: stamp for name, stamp, _ in contents}
-        self._part_starts = np.cumsum([0, *(tiles for _, _, tiles in contents)])
         self._layer = layer.location
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    @property
-    def shard_file(self) -> Path:
-        return self.file.with_suffix(".faiss")
+    @cached_property
+    def postings(self) -> dict[str, Postings]:
+        file = self.file.with_suffix(".tags")
+        if not is_sound(file):
+            save_batch(file, invert(self.rows))
+        return by_tag(load_batch(file))
 
     def embeddings(self) -> Embeddings:
         parts = [Part(self._layer, name) for name in self.stamps]
         return Embeddings(parts, self.rows["source_row"].to_numpy())
-
-    def embedding(self, row: int) -> NDArray[np.float16]:
-        source_row = self.rows["source_row"][row].as_py()
-        number = np.searchsorted(self._part_starts, source_row, "right") - 1
-        vectors = next(read_each([Part(self._layer, list(self.stamps)[number])], Part.embeddings))
-        return np.asarray(vectors[source_row - self._part_starts[number]])
 
     def row_of(self, tile_id: str) -> int | None:
         candidates = np.flatnonzero(self.rows["id_hash"].to_numpy() == _id_hash(tile_id)).tolist()
@@ -116,7 +113,7 @@ def _write_segments(layer: Layer, folder: Path, stamps: dict[str, str]) -> Itera
     def write(held: dict[str, pa.Table]) -> Segment:
         contents = json.dumps([(name, stamps[name], len(held[name])) for name in held])
         file = folder / f"segment-{digest(contents)}.arrow"
-        save(file, _segment_file(pa.concat_tables(held.values()), contents))
+        save_batch(file, _segment_rows(pa.concat_tables(held.values()), contents))
         return Segment(layer, file)
 
     held: dict[str, pa.Table] = {}
@@ -137,19 +134,13 @@ def _verified_embeddings(part: Part) -> NDArray[np.float16]:
     return part.embeddings()
 
 
-def _segment_file(rows: pa.Table, contents: str) -> bytes:
+def _segment_rows(rows: pa.Table, contents: str) -> pa.RecordBatch:
     order = pc.sort_indices(rows, _ORDER)
     columns = {name: rows[name].take(order).combine_chunks() for name in rows.column_names}
     columns |= {name: columns[name].dictionary_encode() for name in REPEATING}
-    chances = pc.split_pattern(columns["tag_probabilities"], ";")
-    columns["tag_chances"] = chances.cast(pa.list_(pa.float32()))
     columns["source_row"] = order.cast(pa.int32())
     columns["id_hash"] = pa.array(map(_id_hash, columns["tile_id"].to_pylist()), pa.uint32())
-    batch = pa.record_batch(columns, metadata={"parts": contents})
-    stream = pa.BufferOutputStream()
-    with pa.ipc.new_file(stream, batch.schema) as writer:
-        writer.write_batch(batch)
-    return bytes(stream.getvalue())
+    return pa.record_batch(columns, metadata={"parts": contents})
 
 
 def _id_hash(tile_id: str) -> int:

@@ -6,13 +6,14 @@ import shutil
 import zlib
 from pathlib import Path
 
+import pyarrow as pa
 from platformdirs import user_cache_path
 
 from rsic_batch.errors import RsicError
 from rsic_batch.layer.reader import INDEX, Layer
 from rsic_batch.storage import locate, storage_errors
 
-CHECKSUM_BYTES = 4
+_CHECKSUM_BYTES = 4
 _FORMAT = "v2"
 _SOUND = 0x2144DF1C  # The CRC-32 of any bytes followed by their own CRC-32.
 _BLOCK_BYTES = 2**20
@@ -29,7 +30,19 @@ def index_folder(layer: Layer) -> Path:
 
 def save(file: Path, content: bytes) -> None:
     with storage_errors("write the search index in", file.parent, RsicError):
-        locate(file).publish(content + zlib.crc32(content).to_bytes(CHECKSUM_BYTES, "little"))
+        locate(file).publish(content + zlib.crc32(content).to_bytes(_CHECKSUM_BYTES, "little"))
+
+
+def save_batch(file: Path, batch: pa.RecordBatch) -> None:
+    stream = pa.BufferOutputStream()
+    with pa.ipc.new_file(stream, batch.schema) as writer:
+        writer.write_batch(batch)
+    save(file, bytes(stream.getvalue()))
+
+
+def load_batch(file: Path) -> pa.RecordBatch:
+    """Mapped, so it takes no time, and memory only where it is read."""
+    return pa.ipc.open_file(pa.memory_map(str(file)).read_buffer()[:-_CHECKSUM_BYTES]).get_batch(0)
 
 
 def is_sound(file: Path) -> bool:
