@@ -71,9 +71,7 @@ def generate_layer(folder: Path, tiles: int, width: int = 256) -> Path:
         rows = layer_table(columns, shapely.box(west, south, west + _DEGREES, south + _DEGREES))
         Part(locate(folder), part_name("generated", number)).write(rows, embed(classes))
     words = list(map(plain_tag, CLASSES))
-    model = ModelRecord(
-        name="generated", fingerprint="", classes=CLASSES, tags=CLASSES, lexicon=words
-    )
+    model = ModelRecord(name="generated", fingerprint="", classes=CLASSES, lexicon=words)
     scene = SceneRecord(id="generated", source="/scenes/generated.tif", units=units)
     Manifest(model=model, scenes=[scene]).write(locate(folder))
     return folder

@@ -154,7 +154,7 @@ def prepare(
     records = sorted(plan.others + plan.records, key=lambda r: position.get(r.id, len(position)))
     owner = export_to.name if export_to else old and old.output
     manifest = kept.model_copy(update={"scenes": records, "output": owner})
-    revision = Revision(old, manifest, plan.replaced, options.overwrite)
+    revision = Revision(old, manifest, plan.replaced, options.overwrite, model.text_map())
     return CaptionJob(options, run, plan, revision, export_to, unheeded(plan, tiling, acquired))
 
 

@@ -21,11 +21,17 @@ class ModelRecord(BaseModel, frozen=True):
     name: str
     fingerprint: str
     classes: list[str] = []
-    tags: list[str] = []
     lexicon: list[Tag] = Field(default=[], description="The words that name each tag")
     words: list[str] = Field(
         default=[], description="Every word that the model can put in a caption"
     )
+    text_map: str | None = Field(
+        default=None, description="The SHA-256 of `_text.safetensors`, if the model has one"
+    )
+
+    @property
+    def tags(self) -> list[str]:
+        return [tag.name for tag in self.lexicon]
 
 
 class Settings(BaseModel, frozen=True):

@@ -21,6 +21,7 @@ from rsic_batch.layer.parts import (
 )
 from rsic_batch.layer.reader import INDEX, part_files
 from rsic_batch.layer.status import Status, tally
+from rsic_batch.layer.text_map import TEXT_MAP, read_text_map
 from rsic_batch.storage import TEMPORARY_PREFIX, Location, mapper, storage_errors
 
 _SAVE_EVERY_S = 30
@@ -34,6 +35,7 @@ class Revision:
     manifest: Manifest
     dropped: Sequence[SceneRecord] = ()  # Their parts go.
     overwrite: bool = False  # Every part goes.
+    text_map: bytes | None = None  # The model's, where the model is at hand.
 
 
 @contextmanager
@@ -68,12 +70,14 @@ def _revise(layer: Location, revision: Revision) -> None:
             Part(layer, name).delete()
     if revision.manifest != old:
         revision.manifest.write(layer)
+    if revision.text_map and not read_text_map(layer, revision.manifest.model):
+        (layer / TEXT_MAP).publish(revision.text_map)
 
 
 def _clear(layer: Location) -> None:
     """Delete a layer's own files and no others. The manifest stays until it is replaced."""
     parts = [file.base_name for name, file in part_files(layer).items() if name.startswith("part-")]
-    for name in (LEDGER, FAILURES, INDEX, *parts, EMBEDDINGS):
+    for name in (LEDGER, FAILURES, INDEX, TEXT_MAP, *parts, EMBEDDINGS):
         (layer / name).delete()
 
 

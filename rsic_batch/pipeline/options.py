@@ -11,7 +11,7 @@ from pyproj import CRS
 
 from rsic_batch.choices import Decoder, Precision
 from rsic_batch.errors import InputError
-from rsic_batch.inference.folder import ModelFolder
+from rsic_batch.inference.folder import TEXT_MAP, ModelFolder
 from rsic_batch.inference.info import COARSE_SPAN
 from rsic_batch.layer.manifest import ModelRecord, Settings
 from rsic_batch.pipeline.plan import Plan
@@ -124,7 +124,7 @@ def model_record(model: ModelFolder) -> ModelRecord:
         name=info.name,
         fingerprint=model.fingerprint,
         classes=info.classes,
-        tags=info.tags,
         lexicon=info.lexicon,
         words=info.words,
+        text_map=info.checksums.get(TEXT_MAP),
     )

@@ -77,13 +77,13 @@ class Catalogue:
         """In UTC, and NaT where it is not known."""
         return self._joined([segment.rows["acquired"] for segment in self.segments], "M8[us]")
 
-    @cached_property
-    def tag_counts(self) -> dict[str, int]:
-        """How many tiles have each tag, the commonest first."""
+    def tag_counts(self, among: NDArray[np.bool_] | None = None) -> dict[str, int]:
+        """How many tiles, of all or of those marked, have each tag. The commonest is first."""
         counts = Counter[str]()
-        for segment in self.segments:
-            counts.update({tag: len(each.rows) for tag, each in segment.postings.items()})
-        return dict(counts.most_common())
+        for segment, first_row in zip(self.segments, self.first_rows, strict=False):
+            for tag, (rows, *_) in segment.postings.items():
+                counts[tag] += len(rows) if among is None else int(among[first_row + rows].sum())
+        return dict((+counts).most_common())
 
     def chances(self, tag: str, rows: Rows) -> Floats:
         """The tag's probability in these ascending rows, and 0 where it is not among the tags."""

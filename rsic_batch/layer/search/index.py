@@ -67,7 +67,9 @@ class SearchIndex:
         left_out = liked[:0] if with_examples else liked
         rows, found = self._hits(ranking, filters, k and k + len(left_out))
         most = (k or len(rows)) + len(left_out)
-        best = lowest(-found.score, most) if len(liked) else self.tiles.best(rows, found.score, most)
+        best = (
+            lowest(-found.score, most) if len(liked) else self.tiles.best(rows, found.score, most)
+        )
         best = best[~np.isin(rows[best], left_out)][:k]
 
         table = self.tiles.take(rows[best]).replace_schema_metadata(self.layer.provenance)

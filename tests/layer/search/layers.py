@@ -42,7 +42,6 @@ def new_layer(folder, classes=(*CAPTIONS, "river"), lexicon=()):
         name="made-up",
         fingerprint="0",
         classes=classes,
-        tags=[tag.name for tag in lexicon],
         lexicon=lexicon,
         words=sorted({"river", *" ".join(CAPTIONS.values()).split()}),
     )

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import geopandas
 import pytest
 import shapely
@@ -7,26 +9,34 @@ from hypothesis import strategies as st
 from rsic_batch import InputError, search
 from rsic_batch.layer.reader import open_layer
 from rsic_batch.layer.search import Filters, SearchIndex, segments
+from rsic_batch.models.spec import Tag
 from tests.layer.search.layers import ACROSS_180, SIDE, add_part, new_layer, squares
 
 
-@pytest.fixture(scope="module")
-def index(tmp_path_factory):
-    """Three segments of rotated tiles, with tied confidences."""
-    folder = new_layer(tmp_path_factory.mktemp("layer"))
+@pytest.fixture(scope="module", params=[(), (Tag("surf", "white"), Tag("sand", "sand"))])
+def index(tmp_path_factory, request):
+    """Three segments of rotated tiles, with tied confidences, searched as a large layer is."""
+    folder = new_layer(tmp_path_factory.mktemp("layer"), lexicon=request.param)
     for number in range(3):
         tiles = geopandas.GeoSeries(squares(64, 0, 4 * SIDE * number)).rotate(30, origin=(0, 0))
         confidence = [n * 3 % 5 / 4 for n in range(64)]
         unfamiliar = [n % 9 == 0 for n in range(64)]
-        add_part(folder, f"s{number}", tiles, confidence=confidence, unfamiliar=unfamiliar)
+        tags = ["sand;surf" if n % 3 else "surf" for n in range(64)]
+        chances = [f"0.9;0.{n % 4 + 5}" if n % 3 else "0.6" for n in range(64)]
+        add_part(
+            folder, f"s{number}", tiles, confidence=confidence, unfamiliar=unfamiliar, tags=tags,
+            tag_probabilities=chances,
+        )  # fmt: skip
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(segments, "SEGMENT_TILES", 64)
-        return SearchIndex(open_layer(folder))
+        opened = SearchIndex(open_layer(folder))
+    with mock.patch("rsic_batch.layer.search.index.SCANNED_TILES", 0):
+        yield opened
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(
-    query=st.sampled_from([{"text": "white"}, {"like": "s1_5"}, {}]),
+    query=st.sampled_from([{"text": "white"}, {"text": "sand or white"}, {"like": "s1_5"}, {}]),
     centre=st.tuples(st.floats(-5, 15), st.floats(0, 15)),
     radius=st.floats(0.1, 8),
     classes=st.sampled_from([(), ("Beach",), ("beach", "harbor")]),

@@ -5,7 +5,7 @@ import pytest
 
 from rsic_batch import InputError, export, search
 from rsic_batch.layer.reader import open_layer
-from rsic_batch.layer.search import SearchIndex, segments, similarity, store
+from rsic_batch.layer.search import SearchIndex, index, segments, similarity, store
 from tests.layer.search.layers import add_part, new_layer, squares
 
 
@@ -13,6 +13,7 @@ from tests.layer.search.layers import add_part, new_layer, squares
 def large(tmp_path, monkeypatch):
     """Two compressed shards and an exact one, with the limits brought down to suit."""
     monkeypatch.setattr(segments, "SEGMENT_TILES", 2000)
+    monkeypatch.setattr(index, "SCANNED_TILES", 500)
     monkeypatch.setattr(similarity, "EXACT_TILES", 500)
     folder = new_layer(tmp_path / "large")
     for number in range(5):
@@ -41,13 +42,45 @@ def test_a_large_layer_is_compressed_and_nearly_exact(large):
 
 
 def test_a_filter_reaches_clusters_far_from_the_example(large):
-    hits = search(large, like="s0_0", classes="forest", bbox=(2, 50, 2.5, 51), k=30)
+    hits = search(large, "forest", like="s0_0", bbox=(2, 50, 2.5, 51), k=30)
     assert len(hits) == 30
     assert set(zip(hits.scene_class, hits.scene, strict=True)) == {("forest", "/scenes/s2.tif")}
 
 
-def test_every_tile_can_be_asked_for(large):
-    assert search(large, like="s0_0", k=None).tile_id.nunique() == 4099
+def test_a_search_by_example_stops_at_tiles_that_are_not_alike(large):
+    hits = search(large, like="s0_0", k=None)
+    assert hits.tile_id.is_unique and hits.score.min() >= 0.5
+    assert set(hits[~hits.uncertain].scene_class) == {"airport"} and hits.uncertain.any()
+    assert 500 < len(hits) < 700  # 587 tiles are airports.
+
+
+def test_examples_add_up_and_are_left_out(layer):
+    both = set(search(layer, like=["a_0", "a_1"], k=None).tile_id)
+    each = {id for example in ("a_0", "a_1") for id in search(layer, like=example, k=None).tile_id}
+    assert both == each - {"a_0", "a_1"}
+    kept = SearchIndex(open_layer(layer)).search(like=["a_0", "a_1"], k=3, with_examples=True)
+    assert set(kept.rows["tile_id"].to_pylist()[:2]) == {"a_0", "a_1"}
+
+
+def test_a_wrong_hit_takes_its_look_alikes_with_it(layer):
+    before = search(layer, "boats or planes", k=None)
+    after = search(layer, "boats or planes", like="a_0", unlike=["a_1", "a_8", "b_1"], k=None)
+    assert before.scene_class.value_counts().to_dict() == {"airport": 40, "harbor": 40}
+    assert after.scene_class.tolist() == ["airport"] * 39
+    alone = search(layer, "boats or planes", unlike="a_1", k=None)
+    assert "a_1" not in set(alone.tile_id) and 40 <= len(alone) < 79
+    with pytest.raises(InputError, match="a_1 is given as both"):
+        search(layer, like="a_1", unlike="a_1")
+
+
+@pytest.mark.parametrize("query", [{"text": "yachts"}, {"like": "a_3", "unlike": "b_2"}])
+def test_scores_hold_the_hits_of_a_search(layer, query):
+    opened = SearchIndex(open_layer(layer))
+    hits, found = opened.search(**query, k=None, with_examples=True).rows, opened.scores(**query)
+    rows = list(map(opened.row_of, hits["tile_id"].to_pylist()))
+    assert sorted(rows) == np.flatnonzero(found.score).tolist() != []
+    assert found.score[rows] == pytest.approx(hits["score"].to_numpy(), abs=1e-4)
+    assert found.uncertain[rows].tolist() == hits["uncertain"].to_pylist()
 
 
 def test_words_narrow_a_search_by_example(layer):
@@ -79,11 +112,11 @@ def test_a_damaged_index_is_made_again(layer):
     assert search(layer, "boats").equals(expected)
 
 
-@pytest.mark.parametrize("suffix", [".arrow", ".faiss", ".npz"])
+@pytest.mark.parametrize("suffix", [".arrow", ".faiss", ".vectors", ".npz"])
 def test_zeroed_bytes_in_the_index_change_no_answer(large, suffix):
     def answers():
-        index = SearchIndex(open_layer(large))
-        return [index.search(k=None, **q).rows for q in ({"text": "boats"}, {"like": "s0_0"})]
+        opened = SearchIndex(open_layer(large))
+        return [opened.search(k=None, **q).rows for q in ({"text": "boats"}, {"like": "s0_0"})]
 
     expected = answers()
     file = max((large / "_index").rglob(f"*{suffix}"), key=lambda file: file.stat().st_size)

@@ -3,9 +3,11 @@
 import json
 from datetime import UTC, datetime
 
+import geopandas
+import numpy as np
 import pytest
 
-from rsic_batch import InputError, search
+from rsic_batch import InputError, SearchIndex, open_layer, search
 from rsic_batch.models.spec import Tag
 from tests.layer.search.layers import add_part, new_layer, rsic, squares
 
@@ -69,7 +71,7 @@ def found(layer, *text, **filters):
         ("street", [0]),
     ],
 )
-@pytest.mark.filterwarnings("ignore:There are no tiles")
+@pytest.mark.filterwarnings("ignore:No tile matches")
 def test_words_name_tags_and_rank_by_their_probability(layer, query, tiles):
     assert found(layer, query) == tiles
 
@@ -78,6 +80,22 @@ def test_words_name_tags_and_rank_by_their_probability(layer, query, tiles):
 def test_what_is_absent_gives_no_hit(layer, query):
     with pytest.warns(UserWarning):
         assert found(layer, query) == []
+
+
+def test_a_doubtful_hit_is_marked_on_the_screen_and_in_the_file(layer, tmp_path_factory, capsys):
+    file = tmp_path_factory.mktemp("hits") / "hits.gpkg"
+    assert rsic("search", layer, "pools or trees", "-o", file) == 0
+    assert "3 are marked uncertain" in capsys.readouterr().err
+    hits = geopandas.read_file(file, layer="tiles")
+    assert hits.tile_id[hits.uncertain].tolist() == ["a_2", "a_6", "a_5"]
+    assert rsic("search", layer, "pools or trees") == 0
+    assert capsys.readouterr().out.count("(uncertain)") == 3
+
+
+def test_tags_are_counted_among_some_tiles(layer):
+    tiles = SearchIndex(open_layer(layer)).tiles
+    assert list(tiles.tag_counts().items())[:1] == [("houses", 3)]
+    assert tiles.tag_counts(np.isnat(tiles.acquired)) == {"forest": 2, "baseball": 1}
 
 
 def test_a_word_that_cannot_be_checked_is_named(layer):
