@@ -81,8 +81,7 @@ def write_tagged_dataset(folder):
     return folder
 
 
-def write_language_models(folder):
-    import torch
+def word_tokenizer():
     import transformers as hf
     from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
@@ -90,10 +89,22 @@ def write_language_models(folder):
     backend = Tokenizer(models.WordLevel(ids, "<unk>"))
     backend.pre_tokenizer = pre_tokenizers.Whitespace()
     backend.post_processor = processors.TemplateProcessing("$A </s>", special_tokens=[("</s>", 1)])
-    tokenizer = hf.PreTrainedTokenizerFast(
+    return hf.PreTrainedTokenizerFast(
         tokenizer_object=backend, pad_token="<pad>", eos_token="</s>", unk_token="<unk>"
     )
-    shared = {"vocab_size": len(ids), "pad_token_id": 0, "eos_token_id": 1, "bos_token_id": 1}
+
+
+def bag_of_words(texts):
+    """Stands in for the sentence encoder."""
+    return np.array([[word in text.split() for word in TOKENS] for text in texts], np.float32)
+
+
+def write_language_models(folder):
+    import torch
+    import transformers as hf
+
+    tokenizer = word_tokenizer()
+    shared = {"vocab_size": len(tokenizer), "pad_token_id": 0, "eos_token_id": 1, "bos_token_id": 1}
     bart = {"d_model": 16, "init_std": 0.3, "max_position_embeddings": 200} | {
         f"{side}_{key}": value
         for side in ("encoder", "decoder")
@@ -123,7 +134,10 @@ def write_teacher(folder):
         "num_attention_heads": 2,
     }
     vision = sizes | {"image_size": 32, "patch_size": 16}
-    config = hf.SiglipConfig(text_config=sizes | {"vocab_size": 8}, vision_config=vision)
+    tokenizer = word_tokenizer()
+    text = sizes | {"vocab_size": len(tokenizer), "max_position_embeddings": 16}
+    config = hf.SiglipConfig(text_config=text, vision_config=vision)
+    tokenizer.save_pretrained(folder)
     hf.set_seed(0)
     hf.SiglipModel(config).save_pretrained(folder)
     hf.SiglipImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)

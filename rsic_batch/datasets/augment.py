@@ -17,6 +17,18 @@ from rsic_batch.choices import Augmentation, OutlierKind
 
 # Images here are float [3, H, W], from 0 to 1.
 Change = Callable[[Tensor, Generator], Tensor]
+# None is grey: a grey tile is known by its pixels, and smooth grey terrain looks like cloud.
+_RAMPS = (
+    "terrain",
+    "terrain",
+    "gist_earth",
+    "viridis",
+    "turbo",
+    "RdYlGn",
+    "Spectral",
+    "magma",
+    "BrBG",
+)
 _LEFT_CLEAN = {"scenes": 0.25, "ground": 0.1}
 
 
@@ -79,6 +91,8 @@ def augment(
 def not_ground(tile: Tensor, kind: OutlierKind, rng: Generator) -> Tensor:
     """Something drawn from this tile that is no natural-colour picture of it."""
     image = _OUTLIERS[kind](_to_float(tile), rng).clamp(0, 1)
+    if kind != "noise" and rng.random() < 0.4:
+        image = _change_resolution(image, rng).clamp(0, 1)
     image = _compress(image, rng) if rng.random() < 0.4 else image
     return _to_tile(_cut_edge(image, rng) if rng.random() < 0.12 else image)
 
@@ -92,19 +106,20 @@ def _sensor_noise(image: Tensor, rng: Generator) -> Tensor:
 def _false_colour(image: Tensor, rng: Generator) -> Tensor:
     """With a made-up infrared band, in which the greenest part of the image is bright."""
     (red, green, _), plants = image, _greenness(image)
-    plants = ((plants - plants.quantile(rng.uniform(0, 0.6))) / (plants.std() + 0.005)).clamp(0, 1)
-    near = green * rng.uniform(0.7, 1) + plants * rng.uniform(0.2, 0.5)
-    short = red * rng.uniform(1.1, 1.5) * (1 - 0.4 * plants)
-    usual = near, red, green
-    orders = [
-        usual,
-        usual,
-        usual,
-        (short, near, short * 0.9),
-        (near, short, red),
-        (red, green, near),
-    ]
+    if rng.random() < 0.5:
+        plants = (plants - plants.quantile(rng.uniform(0, 0.6))) / (plants.std() + 0.005)
+    else:
+        # Dark ground is mostly woods, however grey the picture shows them.
+        plants = rng.uniform(6, 16) * plants + rng.uniform(0, 4) * (0.35 - image.mean(0))
+    plants = plants.clamp(0, 1)
+    near = green * rng.uniform(0.7, 1.2) + plants * rng.uniform(0.2, 0.5)
+    short = red * rng.uniform(1.1, 1.7) * (1 - 0.4 * plants)
+    usual, short_wave = (near, red, green), (short, near, red * rng.uniform(0.8, 1.4))
+    orders = [usual, usual, usual, short_wave, (near, short, red), (red, green, near)]
     composite = torch.stack(orders[rng.integers(len(orders))])
+    if composite[1].equal(near):
+        # Its plants are green, so only its garish colours tell it from a true picture.
+        composite = tv.adjust_saturation(composite.clamp(0, 1), rng.uniform(1.3, 2.2))
     return _stretched(composite) if rng.random() < 0.5 else _expose(composite.clamp(0, 1), rng)
 
 
@@ -121,12 +136,22 @@ def _radar(image: Tensor, rng: Generator) -> Tensor:
 
 def _elevation(image: Tensor, rng: Generator) -> Tensor:
     """Drawn terrain, or the tile's brightness, under a GIS's colour ramp or hill shading."""
-    height = _clouds(image, rng, rng.uniform(0.35, 0.6))[0] if rng.random() < 0.6 else image.mean(0)
-    height = _stretched(height[None])[0]
-    ramp = rng.choice(["gray", "terrain", "viridis", "turbo", "RdYlGn", "Spectral", "magma"])
-    coloured = torch.from_numpy(colormaps[ramp](height.numpy())[..., :3]).float().permute(2, 0, 1)
-    shade = _stretched(torch.gradient(height)[0][None])
-    return coloured * (0.4 + 0.8 * shade) if rng.random() < 0.4 else coloured
+    field = _clouds(image, rng, rng.uniform(0.35, 0.7))
+    height = field[0] if rng.random() < 0.8 else image.mean(0)
+    if rng.random() < 0.6:
+        height = height + rng.uniform(-1, 1) * (field[1] - 0.5).abs()  # ridges or valleys
+    height = _stretched(height[None])[0] ** rng.uniform(0.7, 1.6)
+    ramp = colormaps[rng.choice(_RAMPS)]
+    coloured = torch.from_numpy(ramp(height.numpy())[..., :3]).float().permute(2, 0, 1)
+    shade = _stretched(torch.gradient(height)[rng.integers(2)][None])
+    if (draw := rng.random()) < 0.3:
+        return coloured
+    lit = 1 - 2 * (1 - coloured) * (1 - shade)
+    return (
+        coloured * (0.4 + 0.8 * shade)
+        if draw < 0.6
+        else lit.where(shade > 0.5, 2 * coloured * shade)
+    )
 
 
 def _stretched(bands: Tensor) -> Tensor:

@@ -56,14 +56,17 @@ class Backbone(nn.Module):
         self.coarse_size: int = self.network.num_features
 
     def forward(self, tiles: Tensor) -> Maps:
-        mean, deviation = self.mean[:, None, None], self.deviation[:, None, None]
-        planes = (tiles.permute(0, 3, 1, 2) - mean) / deviation
         coarse, (fine,) = self.network.forward_intermediates(
-            planes.to(next(self.parameters()).dtype), indices=[self._fine_stage]
+            self.planes(tiles), indices=[self._fine_stage]
         )
         if self._is_vit:
             coarse = coarse[:, self.network.num_prefix_tokens :].transpose(1, 2).reshape(fine.shape)
         return Maps(fine, coarse)
+
+    def planes(self, tiles: Tensor) -> Tensor:
+        """The network's input [B, 3, H, W]."""
+        mean, deviation = self.mean[:, None, None], self.deviation[:, None, None]
+        return ((tiles.permute(0, 3, 1, 2) - mean) / deviation).to(next(self.parameters()).dtype)
 
     def early_layers(self, share: float) -> list[nn.Module]:
         """The first `share` of the layers that hold weights, in the order they run."""
@@ -74,19 +77,15 @@ class Backbone(nn.Module):
 class Encoder(nn.Module):
     """The backbone, and the small networks on its last map.
 
-    `drop_path` is the rate of stochastic depth in training.
+    Without a `backbone`, it makes the one that `spec` names, untrained.
     """
 
     def __init__(
-        self,
-        spec: EncoderSpec,
-        tagger: TaggerSpec | None = None,
-        pretrained: bool = False,
-        drop_path: float = 0,
+        self, spec: EncoderSpec, tagger: TaggerSpec | None = None, backbone: Backbone | None = None
     ) -> None:
         super().__init__()
         self.spec = spec
-        self.backbone = Backbone(spec.backbone, pretrained, spec.tile_size, drop_path)
+        self.backbone = backbone or Backbone(spec.backbone, False, spec.tile_size)
         width = self.backbone.coarse_size
         self.projection = (
             nn.Linear(width, spec.embedding_size) if spec.embedding_size else nn.Identity()

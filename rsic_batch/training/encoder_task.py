@@ -22,12 +22,15 @@ from rsic_batch.training import distributed
 from rsic_batch.training.images import Batch, Images, prefetch
 from rsic_batch.training.loop import Task, Validation
 from rsic_batch.training.recipe import EncoderRecipe
-from rsic_batch.training.tag_targets import TagTargets
+from rsic_batch.training.tag_targets import UNKNOWN, TagTargets
+from rsic_batch.training.teacher import TeacherBackbone
+from rsic_batch.training.tutor import Tutor, remixed
 
 _TEMPERATURE = 0.1
 _PROJECTION_SIZE = 128
 _PHRASES = 2048
 _VALIDATION_BATCH = 64
+_FIRST_RATE, _LAST_RATE = 0.01, 0.12  # of a tutor's layers, as shares of its new heads' rate
 
 
 def supcon_loss(projections: Tensor, labels: Tensor) -> Tensor:
@@ -55,7 +58,10 @@ class _Sample(NamedTuple):
 
 
 class EncoderTask(Task):
-    """`teacher` has a target [E] for each of `images`. `coarse_width_m` is the recipe's."""
+    """`teacher` has a target [E] for each of `images`. `coarse_width_m` is the recipe's.
+
+    The last `pictures` of `images` are only distilled on, and fill a third of each epoch.
+    """
 
     def __init__(
         self,
@@ -66,25 +72,29 @@ class EncoderTask(Task):
         hardware: Hardware,
         teacher: Tensor | None,
         coarse_width_m: float,
+        pictures: int = 0,
+        tutor: Tutor | None = None,
     ) -> None:
         super().__init__()
+        examples = images.examples[: len(images.examples) - pictures]
+        self._pictures, self._tutor = range(len(examples), len(images.examples)), tutor
         self.backbone = backbone = encoder.backbone.to(memory_format=torch.channels_last)
         self.tagger, self._teacher = encoder.tagger, teacher
         self.projection = None if teacher is None else encoder.projection
         self._tags = encoder.tagger and TagTargets(encoder.tagger, coarse_width_m)
         if self._tags:
-            self._tags.start_from(images.examples)
+            self._tags.start_from(examples)
         self._kinds = outlier_kinds(recipe, encoder)
-        self._epoch_images = images.balanced()
-        self.sizes = [()] * len(self._epoch_images)
+        self._epoch_images = replace(images, examples=examples).balanced()
+        self.sizes = [()] * (len(self._epoch_images) + min(pictures, len(self._epoch_images) // 2))
         self._recipe, self._images, self._validation = recipe, images, validation
         self._hardware = hardware
         self._frozen = backbone.early_layers(recipe.frozen_share)
         for layer in self._frozen:
             layer.requires_grad_(False)
-        classes = sorted({e.scene_class for e in images.examples if e.scene_class})
+        classes = sorted({e.scene_class for e in examples if e.scene_class})
         self._classes = {name: index for index, name in enumerate(classes)}
-        counts = count_images_by_phrase((e.captions for e in images.examples), orders=2)
+        counts = count_images_by_phrase((e.captions for e in examples), orders=2)
         common = sorted(counts, key=lambda phrase: (-counts[phrase], phrase))[:_PHRASES]
         self._phrases = {
             p: (i, log((len(self.sizes) + 1) / counts[p])) for i, p in enumerate(common)
@@ -108,11 +118,17 @@ class EncoderTask(Task):
         if self._recipe.early_size and epoch + 1 <= 0.85 * self._recipe.schedule.epochs:
             images = replace(images, size=self._recipe.early_size)
         for item in items:
-            image, rng = self._epoch_images[item], images.generator(item, epoch)
+            rng = images.generator(item, epoch)
+            if item < len(self._epoch_images):
+                image = self._epoch_images[item]
+                example = images.examples[image]
+            else:
+                image = self._pictures[rng.integers(len(self._pictures))]
+                example = replace(images.examples[image], captions=(), scene_class=None)
             drawn = rng.random() < self._recipe.outliers
             for view in range(self._recipe.views):
                 tile = images.changed(image, item, epoch, view)
-                sample = _Sample(tile, image, images.examples[image], distilled=True)
+                sample = _Sample(tile, image, example, distilled=True)
                 if drawn:
                     sample = self._drawn(sample, rng)
                 elif rng.random() < self._recipe.seasons:
@@ -130,7 +146,37 @@ class EncoderTask(Task):
         return _Sample(tile, sample.image, example, wording=False)
 
     def forward(self, batch: Batch) -> Tensor:
-        return self._loss(self.backbone(batch["tiles"]), batch)
+        if not self._tutor:
+            return self._loss(self.backbone(batch["tiles"]), batch)
+        ground, coarse, own = batch["ground"], batch["coarse"], len(batch["tiles"])
+        tiles = torch.cat([batch["tiles"], remixed(batch["tiles"], 2 * ground + coarse)])
+        maps = self.backbone(tiles)
+        tutored = self._tutored_loss(maps, tiles, coarse.repeat(2), ground.repeat(2))
+        return self._loss(Maps(*(each[:own] for each in maps)), batch) + tutored
+
+    def _tutored_loss(self, maps: Maps, tiles: Tensor, coarse: Tensor, ground: Tensor) -> Tensor:
+        assert self._tutor and self.tagger and self._tags
+        weights, (chances, embeddings) = self._recipe.losses, self._tutor(tiles, coarse)
+        logits = self.tagger(maps.pooled(), maps.peaks(), coarse)
+        tags = self._tags.loss(logits, chances.where(ground[:, None], UNKNOWN), coarse)
+        distance = self._distance(maps.pooled(), embeddings * ground[:, None])
+        return weights.tutor * (weights.tags * tags + weights.teacher * distance)
+
+    def _distance(self, pooled: Tensor, targets: Tensor) -> Tensor:
+        """The mean cosine distance of the embeddings from unit `targets`; a zero one counts 0."""
+        assert self.projection
+        embeddings = normalize(self.projection(normalize(pooled)).float())
+        return ((1 - (embeddings * targets).sum(1)) * targets.any(1)).mean()
+
+    def learning_rate_of(self, parameter: str, default: float) -> float:
+        if not isinstance(self.backbone, TeacherBackbone):
+            return default
+        # What the teacher knows must last, and its early layers need the least change.
+        names = [f"backbone.{name}" for name, _ in self.backbone.named_parameters()]
+        if parameter not in names:
+            return default * (_LAST_RATE if parameter.startswith("projection") else 1)
+        depth = round(names.index(parameter) / len(names), 1)
+        return float(default * _FIRST_RATE * (_LAST_RATE / _FIRST_RATE) ** depth)
 
     def validate(self) -> Validation:
         def load(items: Tensor) -> Batch:
@@ -168,10 +214,8 @@ class EncoderTask(Task):
         if self.tagger and self._tags:
             logits = self.tagger(pooled, maps.peaks(), batch["coarse"])
             loss = loss + weights.tags * self._tags.loss(logits, batch["tags"], batch["coarse"])
-        if self.projection and "teacher" in batch:
-            embeddings = normalize(self.projection(normalize(pooled)).float())
-            distances = 1 - (embeddings * batch["teacher"]).sum(1)
-            loss = loss + weights.teacher * (distances * batch["teacher"].any(1)).mean()
+        if "teacher" in batch:
+            loss = loss + weights.teacher * self._distance(pooled, batch["teacher"])
         return loss
 
     def _collate(self, rows: Sequence[_Sample]) -> Batch:
@@ -189,6 +233,7 @@ class EncoderTask(Task):
         tiles = torch.stack([row.tile for row in rows])
         batch = {"tiles": tiles, "labels": torch.tensor(labels), "phrases": normalize(phrases, p=1)}
         if tags := self._tags:
+            batch["ground"] = torch.tensor([row.example is not None for row in rows])
             batch["tags"] = torch.stack([tags.of(row.example, row.wording) for row in rows])
             batch["coarse"] = torch.tensor(
                 [bool(r.example and tags.is_coarse(r.example)) for r in rows]

@@ -26,6 +26,7 @@ class TrainingJob:
     train: list[Example]
     digests: list[str]  # of `train`
     validation: list[Example]
+    pictures: list[Example]  # only to distil on
     tags: tuple[Tag, ...]  # of the datasets, with the words that name them
     output: Location
     source: str | None  # the model to start from
@@ -49,15 +50,21 @@ def plan_job(
             f"The recipe's encoder.model is not that of {from_model}. Leave it out of the recipe."
         )
     examples = read_examples(datasets, settings.class_names)
+    pictures = []
+    if settings.untagged == "pictures":
+        pictures = [e for e in examples if e.split == "train" and not e.labels.tags]
+        examples = [e for e in examples if e.labels.tags]
     train, validation = _split(examples, settings)
     if len(train) < 2:
         raise InputError(f"{datasets[0]} has {len(train)} training images. It needs two or more.")
     # Hashing decodes every image, so an unreadable one is found now and not an hour in.
-    digests = in_threads(digest, train + validation)
+    digests = in_threads(digest, train + validation + pictures)
     tagger = source and source.info.tagger
     tags = read_tags(datasets, train, tagger.tags if tagger else ())
     if settings.encoder.teacher and not settings.encoder.model.embedding_size:
         raise InputError("A recipe with an encoder.teacher needs an encoder.model.embedding_size.")
+    if settings.encoder.tutor and not (settings.encoder.teacher and tags):
+        raise InputError("An encoder.tutor needs an encoder.teacher, and a dataset with tags.")
     described = [(e.id, e.captions, e.scene_class, e.labels) for e in train + validation], tags
     facts = (
         settings.model_dump_json(exclude={"card"}),
@@ -72,7 +79,15 @@ def plan_job(
         else str(from_model if from_model == "starter" else locate(from_model))
     )
     return TrainingJob(
-        settings, train, digests[: len(train)], validation, tags, output, start, fingerprint
+        settings,
+        train,
+        digests[: len(train)],
+        validation,
+        pictures,
+        tags,
+        output,
+        start,
+        fingerprint,
     )
 
 

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from rsic_batch.inference import networks
-from rsic_batch.inference.folder import CARD, DECODER, ENCODER, seal
+from rsic_batch.inference.folder import CARD, DECODER, ENCODER, TEXT_MAP, seal
 from rsic_batch.inference.info import ModelInfo
 from rsic_batch.models.backends.fast_encoder import is_grey
 from rsic_batch.models.decoder.captioner import Captioner
@@ -26,6 +26,7 @@ def publish(
     encoder: Encoder,
     captioner: Captioner,
     gallery: Gallery,
+    text_map: bytes | None,
     kept: ModelInfo | None,
 ) -> None:
     """`kept` describes the starting model, if its encoder and examples are still there."""
@@ -49,6 +50,8 @@ def publish(
         path = Path(folder)
         (path / ENCODER).write_bytes(networks.weights_of(encoder))
         (path / DECODER).write_bytes(networks.weights_of(captioner.decoder))
+        if text_map:
+            (path / TEXT_MAP).write_bytes(text_map)
         model = finish_model(path, info, gallery)
         held_out = run.images(job.validation, "ground" if info.tagger else "scenes")
         info, scores = calibrate(

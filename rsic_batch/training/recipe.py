@@ -42,6 +42,8 @@ class Losses(StrictModel):
     """The tagger's, where the datasets have tags."""
     teacher: float = Field(default=4.0, gt=0)
     """The cosine distance from the teacher's embedding, where there is a teacher."""
+    tutor: float = Field(default=2.0, gt=0)
+    """Those two again, against the tutor's outputs, where there is a tutor."""
 
 
 class EncoderRecipe(StrictModel):
@@ -67,6 +69,8 @@ class EncoderRecipe(StrictModel):
     """The rate of stochastic depth."""
     teacher: str | None = None
     """A SigLIP model, by hub name or folder, whose image embedding is distilled."""
+    tutor: Schedule | None = None
+    """First fine-tune the teacher on the tags. It then labels every view that the encoder sees."""
 
 
 class CaptionerRecipe(StrictModel):
@@ -98,6 +102,8 @@ class Recipe(StrictModel):
     """Validate on this seeded share of the train split, and leave the datasets' `val` unused."""
     class_names: dict[str, str] = Field(default_factory=dict)
     """New names for the datasets' classes; classes given the same name merge."""
+    untagged: Literal["examples", "pictures"] = "examples"
+    """As `pictures`, images with no tags are only distilled on, and stay out of the gallery."""
     writer: Schedule | None = None
     """Train a first decoder to write the gallery's text, so that the model holds no dataset's."""
     unfamiliar_share: float = Field(default=0.01, ge=0, lt=1)

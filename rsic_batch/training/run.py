@@ -10,6 +10,7 @@ from rsic_batch.training.encoder_steps import (
     embeddings_of,
     encode_training_images,
     fine_tuned_encoder,
+    text_map_of,
 )
 from rsic_batch.training.job import TrainingJob
 from rsic_batch.training.publish import publish
@@ -37,11 +38,15 @@ def run_job(job: TrainingJob, gpu: bool = True) -> None:
         writer, examples = write_gallery_text(run, encoded(features), job.recipe.writer)
         author = "model" if author == "dataset" else author
     captioner = fit_captioner(run, "captioner", recipe, encoded(features), writer).captioner
+    text_map = None
     if recipe.encoder_learning_rate:
         kept = encoder.tagger = None  # Both were fitted to the backbone as it was.
         author = "dataset" if author == "tuning" else author
         features = encode_training_images(run, "final-features", encoder, 1, (), new_heads=True)
+    else:
+        text_map = kept.text_map() if kept else text_map_of(run)
     distributed.barrier()
     if distributed.is_main():
-        publish(run, encoder, captioner, encoded(features).gallery, kept.info if kept else None)
+        gallery = encoded(features).gallery
+        publish(run, encoder, captioner, gallery, text_map, kept.info if kept else None)
         run.clean_up()

@@ -1,13 +1,15 @@
-"""Targets for distillation: an image-text model's embeddings, reduced to the student's size."""
+"""SigLIP as a teacher: the encoder learns its image embedding, which text can be compared with."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
-from torch.nn.functional import normalize
+from torch import Tensor, nn
+from torch.nn.functional import interpolate, normalize
 from transformers import AutoImageProcessor, AutoModel
 
 from rsic_batch.inference.networks import load_pretrained
+from rsic_batch.models.encoder import Backbone, Maps
 from rsic_batch.training.images import Batch, Images, prefetch
 from rsic_batch.training.linear import principal_axes
 from rsic_batch.training.loop import Trainer
@@ -16,8 +18,40 @@ from rsic_batch.training.workspace import Cache
 _IMAGES_AT_ONCE = 16
 
 
-def teacher_targets(trainer: Trainer, teacher: str, images: Images, size: int) -> Tensor:
-    """[images, size] unit vectors: the embeddings, centred, on their principal axes."""
+class _PooledMaps(Maps):
+    """`fine` holds the teacher's own embedding [B, C], in place of a map."""
+
+    def pooled(self) -> Tensor:
+        return self.fine.float()
+
+
+class TeacherBackbone(Backbone):
+    """The image half of a SigLIP model, given by hub name or folder."""
+
+    def __init__(self, teacher: str) -> None:
+        nn.Module.__init__(self)
+        self.network = load_pretrained(AutoModel, teacher).vision_model.float()
+        inputs = load_pretrained(AutoImageProcessor, teacher)
+        self.register_buffer("mean", 255 * torch.tensor(inputs.image_mean))
+        self.register_buffer("deviation", 255 * torch.tensor(inputs.image_std))
+        self.coarse_size = self.network.config.hidden_size
+
+    def forward(self, tiles: Tensor) -> Maps:
+        planes = self.planes(tiles)
+        seen = self.network(interpolate(planes, self.network.config.image_size, mode="bilinear"))
+        return _PooledMaps(seen.pooler_output, seen.last_hidden_state.transpose(1, 2)[..., None])
+
+
+class TeacherSpace(NamedTuple):
+    """The teacher's unit embeddings [D], centred and on their E principal axes."""
+
+    targets: Tensor  # [images, E] unit vectors
+    axes: Tensor  # [E, D]
+    mean: Tensor  # [D]
+
+
+def teacher_space(trainer: Trainer, teacher: str, images: Images, size: int) -> TeacherSpace:
+    """`size` is E. The teacher sees each image once in a run."""
     hardware = trainer.hardware
 
     def load(items: range) -> Batch:
@@ -27,18 +61,12 @@ def teacher_targets(trainer: Trainer, teacher: str, images: Images, size: int) -
     def compute(chunks: Sequence[range]) -> Iterator[Batch]:
         if not chunks:
             return
-        model = load_pretrained(AutoModel, teacher).to(hardware.device, hardware.dtype).eval()
-        inputs = load_pretrained(AutoImageProcessor, teacher)
+        backbone = TeacherBackbone(teacher).to(hardware.device, hardware.dtype).eval()
         for batch in prefetch(load, chunks, hardware):
-            planes = batch["tiles"].permute(0, 3, 1, 2)
-            pixels = inputs(planes, return_tensors="pt").pixel_values.to(hardware.dtype)
-            parts = map(model.get_image_features, pixels.split(_IMAGES_AT_ONCE))
-            yield {"embeddings": torch.cat([part.pooler_output for part in parts]).half()}
+            parts = map(backbone, batch["tiles"].split(_IMAGES_AT_ONCE))
+            yield {"embeddings": torch.cat([part.pooled() for part in parts]).half()}
 
     cache = Cache(trainer.workspace, "teacher", len(images.examples), compute)
-    return reduced(cache.column("embeddings"), size)
-
-
-def reduced(embeddings: Tensor, size: int) -> Tensor:
-    unit = normalize(embeddings.float())
-    return normalize((unit - unit.mean(0)) @ principal_axes(unit, size).T)
+    unit = normalize(cache.column("embeddings").float())
+    axes, mean = principal_axes(unit, size), unit.mean(0)
+    return TeacherSpace(normalize((unit - mean) @ axes.T), axes, mean)

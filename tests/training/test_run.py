@@ -12,9 +12,18 @@ from rsic_batch.errors import InputError
 from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import DECODER, ENCODER, open_model
 from rsic_batch.models.backends.hardware import Hardware
-from rsic_batch.training import encoder_steps, loop
-from rsic_batch.training.teacher import teacher_targets
-from tests.tiny import GROUNDS, paint, recipe, sentences, train_here, write_dataset, write_teacher
+from rsic_batch.training import encoder_steps, loop, text_task
+from rsic_batch.training.teacher import teacher_space
+from tests.tiny import (
+    GROUNDS,
+    bag_of_words,
+    paint,
+    recipe,
+    sentences,
+    train_here,
+    write_dataset,
+    write_teacher,
+)
 
 RED = (200, 40, 40)
 
@@ -128,12 +137,13 @@ def test_the_embedding_follows_the_teachers(
     settings["captioner"]["schedule"]["epochs"] = 0
 
     def noted(*arguments):
-        taught.append(teacher_targets(*arguments))
+        taught.append(teacher_space(*arguments))
         return taught[0]
 
-    monkeypatch.setattr(encoder_steps, "teacher_targets", noted)
+    monkeypatch.setattr(encoder_steps, "teacher_space", noted)
+    monkeypatch.setattr(text_task, "sentence_encoder", lambda: bag_of_words)
     gallery = open_model(train_here(tiny_dataset, tmp_path / "m", settings)).gallery()
-    assert (gallery.embeddings * taught[0].numpy()).sum(1).mean() > 0.9
+    assert (gallery.embeddings * taught[0].targets.numpy()).sum(1).mean() > 0.9
 
 
 def test_nothing_is_overwritten_unasked(tiny_dataset, tiny_recipe, tiny_model, tmp_path):
