@@ -1,6 +1,7 @@
 """A caption layer, or a GIS file made from one, whose captions the user has corrected."""
 
 import json
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from rsic_batch.datasets.assemble import Dataset, assemble
+from rsic_batch.datasets.corrections import ChangedRows
 from rsic_batch.datasets.example import Cut, Labels
 from rsic_batch.datasets.rows import Problem, Row, tags_of, text_of
 from rsic_batch.datasets.splits import seeded_split, split_of_file
@@ -20,7 +22,7 @@ from rsic_batch.errors import InputError
 from rsic_batch.layer.imagery import SceneFinder
 from rsic_batch.layer.manifest import Settings
 from rsic_batch.layer.reader import open_layer
-from rsic_batch.scenes import Scene
+from rsic_batch.scenes import Scene, Unit
 from rsic_batch.storage import Location
 
 _WINDOW = ["col_off", "row_off", "width", "height"]
@@ -29,16 +31,22 @@ _TILES_IN_A_PLACE = 100  # About; but a map always has ten places or more.
 _MOST_SHARED_GROUND = 0.01  # Neighbours' edges cross a little once they are reprojected.
 
 
-def read_maps(files: list[Location], root: Location, hold_out: bool) -> Dataset:
-    """Each captioned tile is an example, and whole places are held out."""
+def read_maps(
+    files: list[Location], root: Location, hold_out: bool, choose: ChangedRows | None = None
+) -> Dataset:
+    """Each captioned tile, or each that is chosen, is an example. Whole places are held out."""
     rows, problems, footprints = [], {}, {}
     for file in files:
-        tiles, settings = _read_tiles(file)
-        finder = SceneFinder(file.parent if file.is_file() else file, settings)
+        tiles, notes, settings = _read_tiles(file)
+        place = file.parent if file.is_file() else file
+        if choose:
+            tiles = choose(tiles, notes, file)
+            place = choose.layer.location if choose.layer else place
+        finder = SceneFinder(place, settings)
         in_degrees = tiles.geometry.to_crs("OGC:CRS84") if tiles.crs else [None] * len(tiles)
-        features = zip(tiles.iterfeatures(na="null"), in_degrees, strict=True)
-        for number, (feature, footprint) in enumerate(features, 1):
-            origin, tile = f"{file.name}, row {number}", feature["properties"]
+        features = zip(tiles.index, tiles.iterfeatures(na="null"), in_degrees, strict=True)
+        for number, feature, footprint in features:
+            origin, tile = f"{file.name}, row {number + 1}", feature["properties"]
             if not feature["geometry"] or any(tile[name] is None for name in _PLACE):
                 message = "it is no tile of a scene, as when a shape is drawn by hand. Remove it."
                 problems[origin] = Problem("missing image", origin, message)
@@ -49,7 +57,7 @@ def read_maps(files: list[Location], root: Location, hold_out: bool) -> Dataset:
                 problems.setdefault(str(error), Problem("missing image", origin, str(error)))
                 continue
             rows.append(_row(origin, tile, scene, split_of_file(file.name)))
-            footprints[origin] = tiles.geometry.iloc[number - 1]
+            footprints[origin] = tiles.geometry[number]
     dataset = assemble(rows, root, hold_out=False)
     dataset.problems += problems.values()
     if hold_out and dataset.examples and not any(row.split for row in rows):
@@ -57,8 +65,8 @@ def read_maps(files: list[Location], root: Location, hold_out: bool) -> Dataset:
     return dataset
 
 
-def _read_tiles(file: Location) -> tuple[gpd.GeoDataFrame, Settings]:
-    """The rows, and the settings with which their pixels were cut."""
+def _read_tiles(file: Location) -> tuple[gpd.GeoDataFrame, dict[str, Any], Settings]:
+    """The rows, what the export noted of their layer, and the settings that cut their pixels."""
     try:
         if not file.is_file():
             tiles = open_layer(file).read()
@@ -66,7 +74,8 @@ def _read_tiles(file: Location) -> tuple[gpd.GeoDataFrame, Settings]:
         elif file.suffix == ".parquet":
             tiles = gpd.read_parquet(file.path, filesystem=file.filesystem)
             stored = pq.read_schema(file.path, filesystem=file.filesystem).metadata
-            notes = tiles.attrs | {key.decode(): value for key, value in stored.items()}
+            own = {key.decode(): text.decode() for key, text in stored.items() if b"RSIC_" in key}
+            notes = tiles.attrs | own
         else:
             # By its path, so that edits which an open GIS still keeps beside the file are seen.
             source = file.path if file.is_local else file.read()
@@ -80,17 +89,18 @@ def _read_tiles(file: Location) -> tuple[gpd.GeoDataFrame, Settings]:
         settings = Settings.model_validate_json((notes or {}).get("RSIC_SETTINGS", "{}"))
     except (ValueError, DataSourceError, DataLayerError) as error:
         raise InputError(f"{file} cannot be read as a map: {error}") from error
-    tiles = tiles.rename(columns=str.lower)
+    tiles = tiles.rename(columns=str.lower).reset_index(drop=True)
     if missing := [name for name in (*_PLACE, "caption", "geometry") if name not in tiles]:
         raise InputError(
             f"{file} lacks the columns {', '.join(missing)}. "
             "Export the layer again with `rsic export`, and keep its columns."
         )
-    return tiles, settings
+    return tiles, notes or {}, settings
 
 
 def _row(origin: str, tile: dict[str, Any], scene: Scene, split: str | None) -> Row:
     col_off, row_off, width, height = (int(tile[name]) for name in _WINDOW)
+    window = col_off, row_off, width, height
     crs = scene.georeference.crs if scene.needs_crs else None
     return Row(
         origin,
@@ -98,10 +108,21 @@ def _row(origin: str, tile: dict[str, Any], scene: Scene, split: str | None) -> 
         captions=[text_of(tile["caption"])],
         scene_class=text_of(tile.get("scene_class")),
         split=text_of(tile.get("split") or split),
-        cut=Cut((col_off, row_off, width, height), scene.bands, crs),
+        cut=Cut(window, scene.bands, crs, _planned(scene, str(tile["tile_id"]), window)),
         tile_id=tile["tile_id"],
         labels=Labels(tags_of(tile.get("tags")), width_m=max(width, height) * scene.pixel_m),
     )
+
+
+def _planned(scene: Scene, tile_id: str, window: tuple[int, ...]) -> tuple[Scene, Unit] | None:
+    """None if the scene was opened with another grid than the layer's."""
+    if not (place := re.search(r"_(\d{1,9})_(\d{1,9})$", tile_id)):
+        return None
+    row, col = map(int, place.groups())
+    left, top, right, bottom = scene.grid.boxes(np.array(row), np.array(col)).tolist()
+    if window != (left, top, right - left, bottom - top):
+        return None
+    return scene, Unit(0, range(row, row + 1), range(col, col + 1), 1)
 
 
 def _split_by_place(dataset: Dataset, footprints: gpd.GeoSeries) -> None:

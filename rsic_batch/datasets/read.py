@@ -5,6 +5,7 @@ import logging
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,6 +20,9 @@ from rsic_batch.errors import InputError
 from rsic_batch.layer import MANIFEST
 from rsic_batch.storage import Location, locate
 
+if TYPE_CHECKING:
+    from rsic_batch.datasets.corrections import ChangedRows
+
 logger = logging.getLogger(__name__)
 
 _READERS = {
@@ -32,12 +36,15 @@ _READERS = {
 }
 
 
-def read_dataset(location: str | Path, hold_out: bool = True) -> list[Example]:
+def read_dataset(
+    location: str | Path, hold_out: bool = True, choose: "ChangedRows | None" = None
+) -> list[Example]:
     """Every captioned image of a dataset, in the order that it lists them.
 
     A dataset that names no splits gets seeded ones, or is all "train" without `hold_out`.
+    Of a map, `choose` takes some rows only.
     """
-    dataset = survey(location, hold_out)
+    dataset = survey(location, hold_out, choose)
     if errors := [problem for problem in dataset.problems if problem.is_error]:
         more = f" `rsic check` lists all {len(errors):,} errors." if errors[1:] else ""
         raise InputError(f"{errors[0]}{more}")
@@ -48,7 +55,9 @@ def read_dataset(location: str | Path, hold_out: bool = True) -> list[Example]:
     return dataset.examples
 
 
-def survey(location: str | Path, hold_out: bool = True) -> Dataset:
+def survey(
+    location: str | Path, hold_out: bool = True, choose: "ChangedRows | None" = None
+) -> Dataset:
     """The usable examples, and what is wrong with the rest. No image is opened."""
     place = locate(location)
     try:
@@ -62,7 +71,7 @@ def survey(location: str | Path, hold_out: bool = True) -> Dataset:
         if all(map(_is_map, listings)):
             from rsic_batch.datasets.maps import read_maps  # Only these need the GIS libraries.
 
-            return read_maps(listings, root, hold_out)
+            return read_maps(listings, root, hold_out, choose)
         return assemble([row for file in listings for row in _rows(file)], root, hold_out)
     except (OSError, csv.Error, pa.ArrowException) as error:
         raise InputError(f"{place} cannot be read: {error}") from error

@@ -174,6 +174,6 @@ def _agreement(
         for example, name in zip(examples, found, strict=True)
         if example.scene_class
     ]
-    if not any(wanted in folder.info.classes for wanted, _ in pairs):
+    if not any(wanted in folder.info.scene_classes for wanted, _ in pairs):
         return None
     return estimate_mean([wanted == name for wanted, name in pairs])

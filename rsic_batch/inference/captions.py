@@ -1,11 +1,23 @@
 """What the engine says about a batch of tiles."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+
+def tag_cells(found: Mapping[str, float]) -> tuple[str | None, str | None]:
+    """A row's `tags` and `tag_probabilities`."""
+    return ";".join(found) or None, ";".join(f"{chance:.3f}" for chance in found.values()) or None
+
+
+def tags_in(tags: str | None, chances: str | None) -> dict[str, float]:
+    """The inverse of `tag_cells`."""
+    if not (tags and chances):
+        return {}
+    return dict(zip(tags.split(";"), map(float, chances.split(";")), strict=True))
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,16 @@ from numpy.typing import ArrayLike, NDArray
 from rsic_batch.choices import Decoder, Precision
 from rsic_batch.inference.captions import Captions
 from rsic_batch.inference.encode import Encode, fastest_encoder
-from rsic_batch.inference.folder import ENCODER, PROBE, ModelFolder
+from rsic_batch.inference.folder import ENCODER, GALLERY, PROBE, ModelFolder
 from rsic_batch.inference.generate import Generator
 from rsic_batch.inference.heads import Heads, Probe
+from rsic_batch.inference.lessons import Lessons
 from rsic_batch.inference.networks import load_captioner, load_encoder
 from rsic_batch.inference.rerank import Evidence, Reranker
 from rsic_batch.inference.retrieve import Query, Retriever
 from rsic_batch.models.backends.cpu import keep_few_kernels, pack_linear_layers
 from rsic_batch.models.backends.hardware import Hardware
+from rsic_batch.retrieval.gallery import Gallery
 from rsic_batch.retrieval.shards import ShardedIndex, VectorIndex
 
 Pixels = NDArray[np.uint8]  # [N, size, size, 3], N > 0
@@ -52,6 +54,8 @@ class CaptionEngine:
         self.heads = Heads(info, Probe.read(model.path / PROBE))
         self.retrieve = Retriever(gallery, index, info.captioner.prompt, info.selection)
         self.rerank = Reranker(gallery, info.selection, info.calibration)
+        taught = info.lessons or info.corrections
+        self.lessons = Lessons(info, Gallery.read_later(model.path / GALLERY)) if taught else None
 
     @torch.inference_mode()
     def _run(self, tiles: Pixels, coarse: Mask, decoders: Sequence[Decoder]) -> Iterator[Result]:
@@ -62,7 +66,10 @@ class CaptionEngine:
         for decoder in decoders:
             generated = self.generate(encoded, retrieved, decoder)
             evidence = Evidence(encoded.embeddings, predicted, retrieved, generated)
-            yield Result(self.rerank(evidence, decoder), evidence)
+            captions = self.rerank(evidence, decoder)
+            if self.lessons:
+                captions = self.lessons(tiles, encoded.embeddings, captions)
+            yield Result(captions, evidence)
 
     def __call__(self, tiles: Pixels, width_m: ArrayLike = 0) -> Captions:
         """`width_m` is the ground across each tile, in metres. Where it is 0, the tile is fine."""

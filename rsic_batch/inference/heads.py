@@ -1,6 +1,6 @@
 """Stage 2: what the encoder's output says of a tile before any word is written."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,16 +10,12 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 from scipy.special import expit, softmax
 
+from rsic_batch.inference.captions import tag_cells
 from rsic_batch.inference.info import ModelInfo
 from rsic_batch.inference.plans import Plan, Planner
 from rsic_batch.inference.stage import Floats, Stage, timed
 from rsic_batch.models.backends.fast_encoder import EncoderOutput
 from rsic_batch.models.tagger import TagOutputs
-
-
-def tag_cells(found: Mapping[str, float]) -> tuple[str | None, str | None]:
-    """A row's `tags` and `tag_probabilities`."""
-    return ";".join(found) or None, ";".join(f"{chance:.3f}" for chance in found.values()) or None
 
 
 class Classes(NamedTuple):
@@ -77,6 +73,10 @@ class Probe:
             return Classes([None] * len(embeddings), np.ones(len(embeddings), np.float32))
         return _likeliest(self.logits(embeddings), classes)
 
+    @classmethod
+    def empty(cls) -> "Probe":
+        return cls(np.zeros((0, 0), np.float32), np.zeros(0, np.float32))
+
     def write(self, file: Path) -> None:
         save_file({"weight": self.weight, "bias": self.bias}, file)
 
@@ -86,7 +86,7 @@ class Probe:
 
 
 class Heads(Stage):
-    """`probe` tells the model's classes apart or, beside a tagger, finds each of its lessons."""
+    """`probe` tells the model's classes apart, where it has no tagger."""
 
     def __init__(self, info: ModelInfo, probe: Probe) -> None:
         self._info, self._probe = info, probe
@@ -96,14 +96,14 @@ class Heads(Stage):
     def __call__(self, encoded: EncoderOutput) -> Predictions:
         outliers = Outliers(encoded.outlier_odds, encoded.grey & self._info.needs_colour)
         if encoded.tag_logits:
-            return Predictions(*self._tagged(encoded.tag_logits, encoded.embeddings), outliers)
+            return Predictions(*self._tagged(encoded.tag_logits), outliers)
         classes, count = (
             self._probe.classify(encoded.embeddings, self._info.classes),
             len(encoded.grey),
         )
         return Predictions(classes, Tags([{}] * count, [None] * count), outliers)
 
-    def _tagged(self, logits: TagOutputs[Floats], embeddings: Floats) -> tuple[Classes, Tags]:
+    def _tagged(self, logits: TagOutputs[Floats]) -> tuple[Classes, Tags]:
         info = self._info
         assert info.tagger and self._plan
         fitted = (info.calibration.tagger.get(name, (1, 0)) for name in logits._fields)
@@ -112,15 +112,8 @@ class Heads(Stage):
         logits = logits._replace(true=logits.true + biases)
         chances = TagOutputs(*map(expit, logits))
         classes = _likeliest(logits.classes, info.tagger.classes)
-        taught = expit(self._probe.logits(embeddings))
-        for lesson, sure in zip(info.lessons, taught.T, strict=True):
-            for tile in np.flatnonzero(
-                (sure > 0.5) & (sure == taught.max(1)) & (lesson in info.classes)
-            ):
-                classes.names[tile], classes.probabilities[tile] = lesson, sure[tile]
-
-        present, tags = np.hstack([chances.present, taught]), info.tags
-        listed = np.hstack([chances.present >= info.selection.tag_threshold, taught > 0.5])
+        present, tags = chances.present, self._plan.lexicon.tags
+        listed = present >= info.selection.tag_threshold
         listed[np.arange(len(present)), present.argmax(1)] = True
         order = np.argsort(-present, 1, kind="stable")
         found = [

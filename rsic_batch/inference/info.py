@@ -56,6 +56,20 @@ class Calibration(StrictModel):
     """A tile whose nearest example is less alike than this is unfamiliar."""
 
 
+class Lesson(StrictModel):
+    """A change that examples taught, and a linear test for the tiles that are clearly like them."""
+
+    action: Literal["add", "remove", "class"]
+    """Add the tag, remove the tag, or give the class."""
+    name: str
+    examples: list[str] = []
+    """The digests of the gallery's examples that it was learnt from."""
+    weight: list[float] = []
+    """Empty if its examples are too few or too unlike for it to spread."""
+    bias: float = 0.0
+    """With `weight`, the log odds that it applies to a tile, from the tile's embedding."""
+
+
 class ModelInfo(StrictModel):
     format_version: Literal[2] = 2
     name: str
@@ -65,13 +79,15 @@ class ModelInfo(StrictModel):
     encoder: EncoderSpec
     captioner: CaptionerSpec
     tagger: TaggerSpec | None = None
-    lessons: list[str] = []
-    """With a tagger: the tags and classes that were taught later. The probe has a row for each."""
+    lessons: list[Lesson] = []
+    corrections: int = 0
+    """How many of the gallery's examples are tiles that `rsic gallery add` corrected."""
     coarse_width_m: float | None = None
     """The ground across a tile from which it is coarse, if the model has coarse examples."""
     needs_colour: bool = False
     """Whether a grey tile is unfamiliar."""
     classes: list[str]
+    """Those that training gave it. Without a tagger, the probe has a row for each."""
     class_names: dict[str, str]
     """The datasets' classes that were renamed or merged."""
     words: list[str]
@@ -93,11 +109,19 @@ class ModelInfo(StrictModel):
     @property
     def lexicon(self) -> list[Tag]:
         """Every tag that a row may have, with the words that name it."""
-        return [*self.tagger.tags, *map(plain_tag, self.lessons)] if self.tagger else []
+        known = {tag.name: tag for tag in self.tagger.tags} if self.tagger else {}
+        added = [each.name for each in self.lessons if each.action == "add"]
+        return [*known.values(), *(plain_tag(name) for name in added if name not in known)]
 
     @property
     def tags(self) -> list[str]:
         return [tag.name for tag in self.lexicon]
+
+    @property
+    def scene_classes(self) -> list[str]:
+        """Every class that a row may have."""
+        taught = [each.name for each in self.lessons if each.action == "class"]
+        return list(dict.fromkeys(self.classes + taught))
 
     @property
     def coarse_from_m(self) -> float | None:

@@ -14,7 +14,7 @@ from rsic_batch.inference.generate import Generation
 from rsic_batch.inference.heads import Predictions
 from rsic_batch.inference.info import Calibration, Selection
 from rsic_batch.inference.plans import Plan
-from rsic_batch.inference.retrieve import CLEARLY_ALIKE, RetrievalResult
+from rsic_batch.inference.retrieve import RetrievalResult
 from rsic_batch.inference.stage import Floats, Stage, timed
 from rsic_batch.retrieval.gallery import Gallery
 
@@ -42,6 +42,7 @@ class Choice(NamedTuple):
 class Reranker(Stage):
     def __init__(self, gallery: Gallery, selection: Selection, calibration: Calibration) -> None:
         self._gallery, self.selection, self._calibration = gallery, selection, calibration
+        self._is_tuned = "tuning" in gallery.authors
 
     @timed
     def __call__(self, evidence: Evidence, decoder: Decoder) -> Captions:
@@ -51,7 +52,7 @@ class Reranker(Stage):
         weights = fits[[int(bool(each.plan)) for each in evidence.retrieved]]
         odds = (weights * [(1, *choice.features) for choice in choices]).sum(1)
         nearest = np.array([each.nearest_similarity for each in evidence.retrieved])
-        heads = self._corrected(evidence, choices).columns()
+        heads = (self._tuned(evidence, choices) if self._is_tuned else evidence.predicted).columns()
         heads["unfamiliar"] = heads["unfamiliar"] | (nearest < calibration.least_similarity)
         generated = zip(choices, evidence.generated, strict=True)
         return Captions(
@@ -65,16 +66,16 @@ class Reranker(Stage):
             **heads,
         )
 
-    def _corrected(self, evidence: Evidence, choices: Sequence[Choice]) -> Predictions:
-        """Where an example that was added later overrules the tagger, its labels do too."""
-        classes, tags, outliers = evidence.predicted
-        names, found = list(classes.names), list(tags.found)
-        for tile, (_, row, similarity, _) in enumerate(choices):
-            if tags.plans[tile] and not evidence.retrieved[tile].plan:
-                names[tile] = self._gallery.classes[row] or names[tile]
-                if similarity >= CLEARLY_ALIKE and self._gallery.tags[row]:
-                    found[tile] = dict.fromkeys(self._gallery.tags[row], min(similarity, 1))
-        return Predictions(classes._replace(names=names), tags._replace(found=found), outliers)
+    def _tuned(self, evidence: Evidence, choices: Sequence[Choice]) -> Predictions:
+        """A tile that is captioned from fine-tuning's examples has their class too."""
+        classes = evidence.predicted.classes
+        names = [
+            name if retrieved.plan else self._gallery.classes[choice.row] or name
+            for name, retrieved, choice in zip(
+                classes.names, evidence.retrieved, choices, strict=True
+            )
+        ]
+        return evidence.predicted._replace(classes=classes._replace(names=names))
 
     def choose(self, evidence: Evidence, decoder: Decoder) -> list[Choice]:
         chances = evidence.predicted.classes.probabilities

@@ -20,7 +20,6 @@ from rsic_batch.retrieval.shards import VectorIndex
 
 _SEARCHED_PER_NEIGHBOUR = 2  # since those of other classes and datasets are left out
 _MOST_OF_A_CLASS = 1024
-CLEARLY_ALIKE = 0.93  # in cosine similarity
 
 
 class Query(NamedTuple):
@@ -60,13 +59,13 @@ class Retriever(Stage):
         self, gallery: Gallery, index: VectorIndex, prompt: PromptKind, selection: Selection
     ) -> None:
         self._gallery, self._index, self._prompt, self.selection = gallery, index, prompt, selection
-        self._agreement = Agreement(gallery.captions)
+        authors = np.array(gallery.authors)
+        self._added, self._tuning = authors == "user", authors == "tuning"
+        self._usable = authors != "correction"  # Those act through `Lessons` alone.
+        self._agreement = Agreement(gallery.captions_of(np.flatnonzero(self._usable)))
         self._classes = np.array(gallery.classes, object)
         self._unclassed = np.array([name is None for name in gallery.classes])
         self._digests, self._coarse = np.array(gallery.digests), np.array(gallery.coarse)
-        self._added, self._tuning = (np.array(gallery.authors) == a for a in ("user", "tuning"))
-        self._later = self._added | self._tuning
-        self._taught_classes = set(self._classes[self._later]) - set(self._classes[~self._later])
         _, self._datasets = np.unique(list(map(dataset_of, gallery.ids)), return_inverse=True)
         self._copies = int(np.unique_counts(self._digests).counts.max())
 
@@ -76,8 +75,9 @@ class Retriever(Stage):
         nearest: dict[int, _Found] = {}
         for coarse in {query.coarse for query in queries}:
             tiles = [tile for tile, query in enumerate(queries) if query.coarse == coarse]
-            alike = (self._coarse == coarse) | self._later
-            nearest |= self._search(embeddings, queries, tiles, count, alike | ~alike.any())
+            alike = ((self._coarse == coarse) | self._tuning) & self._usable
+            allowed = alike if alike.any() else self._usable
+            nearest |= self._search(embeddings, queries, tiles, count, allowed)
 
         astray = defaultdict(list)
         for tile, found in nearest.items():
@@ -85,9 +85,8 @@ class Retriever(Stage):
                 astray[queries[tile].scene_class].append(tile)
         of_class: dict[int, _Found] = {}
         for name, tiles in astray.items():
-            of_class |= self._search(
-                embeddings, queries, tiles, _MOST_OF_A_CLASS, self._classes == name
-            )
+            allowed = (self._classes == name) & self._usable
+            of_class |= self._search(embeddings, queries, tiles, _MOST_OF_A_CLASS, allowed)
         return [
             self._result(query, of_class.get(tile, nearest[tile]), nearest[tile])
             for tile, query in enumerate(queries)
@@ -116,20 +115,14 @@ class Retriever(Stage):
     def _is_astray(self, query: Query, nearest: int) -> bool:
         """Whether the tile's class must be searched, since its nearest example is of another."""
         name = query.scene_class
-        if not name or self._classes[nearest] == name:
+        if query.plan or not name or self._classes[nearest] == name:
             return False
-        if query.plan:
-            return name in self._taught_classes
         return not (self._unclassed[nearest] or self._added[nearest])
 
     def _result(self, query: Query, found: _Found, nearest: _Found) -> RetrievalResult:
-        first, plan = nearest.rows[0], query.plan
-        if plan and self._added[first] and nearest.similarities[0] >= CLEARLY_ALIKE:
-            return self._by_consensus(nearest.only(slice(1)), nearest)
-        # The tagger never saw what was added later, so it cannot check those captions.
-        if plan and not (self._tuning[first] or query.scene_class in self._taught_classes):
-            original = found.only(~self._later[found.rows])
-            return self._by_plan(original if len(original.rows) else found, plan, nearest)
+        # The tagger never saw fine-tuning's examples, so it cannot check their captions.
+        if query.plan and not self._tuning[nearest.rows[0]]:
+            return self._by_plan(found.only(~self._tuning[found.rows]), query.plan, nearest)
         return self._by_consensus(self._consistent(found, query.scene_class), nearest)
 
     def _by_plan(self, found: _Found, plan: Plan, nearest: _Found) -> RetrievalResult:

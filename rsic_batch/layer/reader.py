@@ -95,8 +95,12 @@ class Layer:
 
     @property
     def provenance(self) -> dict[str, str]:
-        """Metadata for rows that leave the layer, so that their pixels can be cut again."""
-        return {"RSIC_SETTINGS": self.manifest.settings.model_dump_json()}
+        """Metadata for rows that leave the layer: how they were cut, and what they first said."""
+        return {
+            "RSIC_SETTINGS": self.manifest.settings.model_dump_json(),
+            "RSIC_LAYER": self.location.url,
+            "RSIC_MODEL": self.manifest.model.fingerprint,
+        }
 
 
 def to_geodataframe(rows: pa.Table) -> "GeoDataFrame":

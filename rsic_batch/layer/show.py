@@ -14,7 +14,7 @@ from rsic_batch.errors import InputError, RsicError
 from rsic_batch.layer.imagery import SceneFinder
 from rsic_batch.layer.manifest import Settings
 from rsic_batch.scenes import read_window
-from rsic_batch.storage import locate
+from rsic_batch.storage import Location, locate
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
@@ -38,10 +38,18 @@ def show(rows: "DataFrame | Series", columns: int = 4, limit: int | None = 24) -
         raise InputError(f"show takes a layer's rows, and these lack {', '.join(lacking)}.")
     if columns < 1 or (limit is not None and limit < 1):
         raise InputError("show's columns and limit must be 1 or more.")
-    settings = Settings.model_validate_json(frame.attrs.get("RSIC_SETTINGS", "{}"))
-    finder = SceneFinder(locate(Path.cwd()), settings)
+    shown = frame.iloc[:limit]
+    more = f"The first {len(shown):,} of {len(frame):,} tiles" if len(shown) < len(frame) else ""
+    return tiles_sheet(shown, locate(Path.cwd()), columns, more if len(shown) else "No tiles")
+
+
+def tiles_sheet(
+    rows: "DataFrame", near: Location, columns: int, footer: str, note: str = ""
+) -> Image.Image:
+    """`near` is the rows' layer, or a folder that holds it. The column `note` is the last line."""
+    finder = SceneFinder(near, Settings.model_validate_json(rows.attrs.get("RSIC_SETTINGS", "{}")))
     cells, problems = [], {}
-    for _, series in frame.iloc[:limit].iterrows():
+    for _, series in rows.iterrows():
         row = series.dropna().to_dict()
         try:
             scene = finder.scene_of(row)
@@ -50,11 +58,10 @@ def show(rows: "DataFrame | Series", columns: int = 4, limit: int | None = 24) -
         except (RsicError, KeyError) as error:
             cause = f"A row has no {error}." if isinstance(error, KeyError) else str(error)
             problems[row.get("scene")], tile = cause, None
-        cells.append((tile, str(row.get("caption", "")), _details(row)))
+        cells.append((tile, str(row.get("caption", "")), row.get(note) or _details(row)))
     if problems:
-        warnings.warn("\n".join(problems.values()), stacklevel=2)
-    more = f"The first {len(cells):,} of {len(frame):,} tiles" if len(cells) < len(frame) else ""
-    return contact_sheet(cells, columns, more if cells else "No tiles")
+        warnings.warn("\n".join(problems.values()), stacklevel=3)
+    return contact_sheet(cells, columns, footer)
 
 
 def contact_sheet(

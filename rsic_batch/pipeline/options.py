@@ -123,7 +123,7 @@ def model_record(model: ModelFolder) -> ModelRecord:
     return ModelRecord(
         name=info.name,
         fingerprint=model.fingerprint,
-        classes=info.classes,
+        classes=info.scene_classes,
         lexicon=info.lexicon,
         words=info.words,
         text_map=info.checksums.get(TEXT_MAP),

@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from rsic_batch.retrieval.class_words import class_fit
 
-# Who wrote an example's captions: its dataset, a model, a user with `rsic gallery add`, or a
-# dataset that came after the tagger was trained, with `rsic train --from`.
-Author = Literal["dataset", "model", "user", "tuning"]
+# Who wrote an example's captions: its dataset, a model, a dataset that came after the tagger was
+# trained ("tuning", with `rsic train --from`), or a user with `rsic gallery add` ("correction").
+# In format 1 that command wrote "user" examples, which are retrieved like a dataset's.
+Author = Literal["dataset", "model", "user", "tuning", "correction"]
+_LATER = ["tuning", "correction"]
 
 
 @dataclass(frozen=True)
@@ -27,18 +29,30 @@ class Gallery:
     authors: list[Author]
     tags: list[list[str]] = field(default_factory=list)
     coarse: list[bool] = field(default_factory=list)  # whether its pixels are
+    sketches: list[bytes] = field(default_factory=list)  # by which a corrected tile is known
+    vouched: list[bool] = field(default_factory=list)  # whether a user wrote or checked its caption
 
     def __post_init__(self) -> None:
         self.tags.extend([] for _ in self.ids[len(self.tags) :])
-        self.coarse.extend(False for _ in self.ids[len(self.coarse) :])
+        self.sketches.extend(b"" for _ in self.ids[len(self.sketches) :])
+        for flags in (self.coarse, self.vouched):
+            flags.extend(False for _ in self.ids[len(flags) :])
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def joined(self, newer: "Gallery") -> "Gallery":
-        """Both galleries; where they hold the same image, the newer captions stand."""
+        """Both galleries. Where they hold the same image, the newer captions stand.
+
+        A correction replaces only a correction, so that other tiles retrieve what they did.
+        """
         replaced = set(newer.digests)
-        kept = self._only([row for row, each in enumerate(self.digests) if each not in replaced])
+        corrects = "correction" in newer.authors
+        stays = [
+            digest not in replaced or (corrects and author != "correction")
+            for digest, author in zip(self.digests, self.authors, strict=True)
+        ]
+        kept = self.only(np.flatnonzero(stays).tolist())
         columns = {name: getattr(kept, name) + getattr(newer, name) for name in _TEXT_COLUMNS}
         return Gallery(np.concatenate([kept.embeddings, newer.embeddings]), **columns)
 
@@ -55,9 +69,13 @@ class Gallery:
             for texts, name, author in zip(self.captions, self.classes, self.authors, strict=True)
         ]
         kept = [row for row, texts in enumerate(captions) if texts]
-        return replace(self, captions=captions)._only(kept)
+        return replace(self, captions=captions).only(kept)
 
-    def _only(self, rows: list[int]) -> "Gallery":
+    def later(self) -> "Gallery":
+        """The examples that lessons are learnt from: corrections, and fine-tuning's."""
+        return self.only(np.flatnonzero(np.isin(self.authors, _LATER)).tolist())
+
+    def only(self, rows: list[int]) -> "Gallery":
         columns = {name: [getattr(self, name)[row] for row in rows] for name in _TEXT_COLUMNS}
         return Gallery(self.embeddings[rows], **columns)
 
@@ -75,7 +93,16 @@ class Gallery:
     @classmethod
     def read(cls, file: Path, vectors: bool = True) -> "Gallery":
         """Without `vectors`, for a caller whose index holds them, the embeddings are [N, 0]."""
-        table = pq.ParquetFile(file).read(None if vectors else _TEXT_COLUMNS)
+        return cls._of(pq.ParquetFile(file).read(None if vectors else _TEXT_COLUMNS))
+
+    @classmethod
+    def read_later(cls, file: Path) -> "Gallery":
+        """As `read(file).later()`, without holding the rest."""
+        return cls._of(pq.read_table(file, filters=[("authors", "in", _LATER)]))
+
+    @classmethod
+    def _of(cls, table: pa.Table) -> "Gallery":
+        vectors = "embeddings" in table.column_names
         flat = (
             table["embeddings"].combine_chunks().flatten() if vectors else np.empty(0, np.float16)
         )

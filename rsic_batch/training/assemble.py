@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from rsic_batch.datasets.example import Example
 from rsic_batch.inference.folder import ENCODER, GALLERY, PROBE, ModelFolder, checksum, seal
+from rsic_batch.inference.heads import Probe
 from rsic_batch.inference.info import ModelInfo
 from rsic_batch.retrieval.consensus import words_of
 from rsic_batch.retrieval.gallery import Author, Gallery
-from rsic_batch.training.linear import fit_lessons, fit_probe
+from rsic_batch.training.lessons import novelties, updated_lessons
+from rsic_batch.training.linear import fit_probe
 
 
 def gallery_of(
@@ -30,6 +32,7 @@ def gallery_of(
         authors=[author] * len(examples),
         tags=[list(example.labels.tags) for example in examples],
         coarse=[example.is_coarse(coarse_width_m) for example in examples],
+        vouched=[author == "tuning"] * len(examples),
     )
 
 
@@ -39,18 +42,19 @@ def words_in(captions: Iterable[Sequence[str]]) -> list[str]:
 
 
 def finish_model(path: Path, info: ModelInfo, gallery: Gallery) -> ModelFolder:
-    """`path` holds the encoder's and the decoder's weights."""
-    gallery.write(path / GALLERY, checksum(path / ENCODER))
-    lessons: list[str] = []
-    if info.tagger:
-        lessons, probe = fit_lessons(
-            gallery, {*info.tagger.classes, *(t.name for t in info.tagger.tags)}
-        )
-        classes = sorted({*info.tagger.classes, *filter(None, gallery.classes)})
-    else:
-        classes, probe = fit_probe(gallery)
-    probe.write(path / PROBE)
-    words = sorted({*info.words, *words_in(gallery.captions)})
-    return seal(
-        path, info.model_copy(update={"classes": classes, "lessons": lessons, "words": words})
+    """`path` holds the encoder's and the decoder's weights. `info` may have earlier lessons."""
+    classes, probe = (
+        (sorted(info.tagger.classes), Probe.empty()) if info.tagger else fit_probe(gallery)
     )
+    probe.write(path / PROBE)
+    info = info.model_copy(update={"classes": classes})
+    lessons = updated_lessons(info.lessons, novelties(info, gallery), gallery)
+    return with_gallery(path, info.model_copy(update={"lessons": lessons}), gallery)
+
+
+def with_gallery(path: Path, info: ModelInfo, gallery: Gallery) -> ModelFolder:
+    """`path` holds the networks' weights and the probe."""
+    gallery.write(path / GALLERY, checksum(path / ENCODER))
+    words = sorted({*info.words, *words_in(gallery.captions)})
+    corrections = gallery.authors.count("correction")
+    return seal(path, info.model_copy(update={"words": words, "corrections": corrections}))

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -91,9 +91,11 @@ def plan_job(
     )
 
 
-def read_examples(
-    datasets: Sequence[str | Path], class_names: Mapping[str, str], hold_out: bool = True
-) -> list[Example]:
+def read_examples(datasets: Sequence[str | Path], class_names: Mapping[str, str]) -> list[Example]:
+    return in_models_form((e for each in datasets for e in read_dataset(each)), class_names)
+
+
+def in_models_form(examples: Iterable[Example], class_names: Mapping[str, str]) -> list[Example]:
     """With captions in the models' form, classes renamed, and ids distinct."""
     seen: Counter[str] = Counter()
 
@@ -106,7 +108,7 @@ def read_examples(
             scene_class=class_names.get(example.scene_class or "", example.scene_class),
         )
 
-    return [cleaned(e) for dataset in datasets for e in read_dataset(dataset, hold_out)]
+    return list(map(cleaned, examples))
 
 
 def refuse_occupied(output: Location, overwrite: bool) -> None:

@@ -1,8 +1,5 @@
 """Linear maps fitted to frozen features: the projection, the outlier test and the class probe."""
 
-from collections.abc import Container
-
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize, pad
@@ -13,7 +10,6 @@ from rsic_batch.retrieval.gallery import Gallery
 
 _ENOUGH_EXAMPLES = 50  # of one class, to cover the ways it can look
 _MOST_BIAS = 1.5
-_LESSON_PENALTY = 0.01
 _NEWTON_STEPS = 20
 
 
@@ -69,9 +65,10 @@ def fit_heads(encoder: Encoder, ground: Tensor, outliers: Tensor, distilled: boo
 
 def fit_probe(gallery: Gallery) -> tuple[list[str], Probe]:
     """The gallery's classes, and a probe that tells them apart, however few examples one has."""
+    gallery = gallery.only([row for row, by in enumerate(gallery.authors) if by != "correction"])
     classes = sorted({name for name in gallery.classes if name})
     if not classes:
-        return [], Probe(np.zeros((0, 0), np.float32), np.zeros(0, np.float32))
+        return [], Probe.empty()
     labels = {row: classes.index(name) for row, name in enumerate(gallery.classes) if name}
     features = torch.from_numpy(gallery.embeddings[list(labels)]).float()
     targets = torch.tensor(list(labels.values()))
@@ -79,18 +76,3 @@ def fit_probe(gallery: Gallery) -> tuple[list[str], Probe]:
     # A few examples span less than their class does, so the fit draws its border too close.
     bias += (_ENOUGH_EXAMPLES / targets.bincount()).log().clamp(0, _MOST_BIAS)
     return classes, Probe(weight.numpy(), bias.numpy())
-
-
-def fit_lessons(gallery: Gallery, known: Container[str]) -> tuple[list[str], Probe]:
-    """The gallery's tags and classes that are not `known`, each fitted against all the rest."""
-    held = [{*tags, name} for tags, name in zip(gallery.tags, gallery.classes, strict=True)]
-    lessons = sorted({name for each in held for name in each if name and name not in known})
-    features = torch.from_numpy(gallery.embeddings.astype(np.float32))
-    probe = Probe(
-        np.zeros((len(lessons), features.shape[1]), np.float32), np.zeros(len(lessons), np.float32)
-    )
-    for row, lesson in enumerate(lessons):
-        labels = torch.tensor([lesson in each for each in held]).long()
-        weight, bias = softmax_regression(features, labels, 2, _LESSON_PENALTY / len(labels))
-        probe.weight[row], probe.bias[row] = weight.diff(dim=0)[0], bias.diff()[0]
-    return lessons, probe

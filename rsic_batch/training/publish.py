@@ -40,6 +40,7 @@ def publish(
         coarse_width_m=recipe.coarse_width_m if any(gallery.coarse) else None,
         needs_colour=_in_colour(run) and (kept is None or kept.needs_colour),
         classes=[],
+        lessons=kept.lessons if kept else [],
         words=known_words + words_in(example.captions for example in job.train),
         pieces=captioner.vocabulary.pieces,
         language_signature=captioner.language.signature if captioner.language else "",
