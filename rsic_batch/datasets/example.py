@@ -17,7 +17,7 @@ from rsic_batch.errors import InputError
 from rsic_batch.storage import locate
 
 if TYPE_CHECKING:
-    from rsic_batch.scenes import Scene, Unit
+    from rsic_batch.scenes import Scene
 
 Split = Literal["train", "val", "test"]
 
@@ -32,8 +32,7 @@ class Cut:
     window: tuple[int, int, int, int]  # col_off, row_off, width, height
     bands: tuple[int, ...] | None = None
     crs: str | None = None
-    # Where the window is a tile of the scene's grid: a unit of that one tile.
-    planned: "tuple[Scene, Unit] | None" = field(default=None, compare=False, repr=False)
+    scene: "Scene | None" = field(default=None, compare=False, repr=False)
 
 
 class Labels(NamedTuple):
@@ -104,10 +103,6 @@ def _raster(example: Example, size: int) -> NDArray[np.uint8]:
     from rsic_batch import scenes  # Here, so that plain pictures need no GDAL.
 
     if cut := example.cut:
-        if cut.planned:  # As the model saw it, which at a scene's edge is partly a mirror image.
-            scene, unit = cut.planned
-            if tiles := scenes.read_unit(scene.model_copy(update={"tile_size": size}), unit):
-                return np.ascontiguousarray(tiles.pixels[0])
         scene = scenes.open_scene(example.image, cut.bands, cut.crs)
         return scenes.read_window(scene, *cut.window, size)
     return scenes.read_picture(example.image)

@@ -1,7 +1,6 @@
 """A caption layer, or a GIS file made from one, whose captions the user has corrected."""
 
 import json
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +21,7 @@ from rsic_batch.errors import InputError
 from rsic_batch.layer.imagery import SceneFinder
 from rsic_batch.layer.manifest import Settings
 from rsic_batch.layer.reader import open_layer
-from rsic_batch.scenes import Scene, Unit
+from rsic_batch.scenes import Scene
 from rsic_batch.storage import Location
 
 _WINDOW = ["col_off", "row_off", "width", "height"]
@@ -100,7 +99,6 @@ def _read_tiles(file: Location) -> tuple[gpd.GeoDataFrame, dict[str, Any], Setti
 
 def _row(origin: str, tile: dict[str, Any], scene: Scene, split: str | None) -> Row:
     col_off, row_off, width, height = (int(tile[name]) for name in _WINDOW)
-    window = col_off, row_off, width, height
     crs = scene.georeference.crs if scene.needs_crs else None
     return Row(
         origin,
@@ -108,21 +106,10 @@ def _row(origin: str, tile: dict[str, Any], scene: Scene, split: str | None) -> 
         captions=[text_of(tile["caption"])],
         scene_class=text_of(tile.get("scene_class")),
         split=text_of(tile.get("split") or split),
-        cut=Cut(window, scene.bands, crs, _planned(scene, str(tile["tile_id"]), window)),
+        cut=Cut((col_off, row_off, width, height), scene.bands, crs, scene),
         tile_id=tile["tile_id"],
         labels=Labels(tags_of(tile.get("tags")), width_m=max(width, height) * scene.pixel_m),
     )
-
-
-def _planned(scene: Scene, tile_id: str, window: tuple[int, ...]) -> tuple[Scene, Unit] | None:
-    """None if the scene was opened with another grid than the layer's."""
-    if not (place := re.search(r"_(\d{1,9})_(\d{1,9})$", tile_id)):
-        return None
-    row, col = map(int, place.groups())
-    left, top, right, bottom = scene.grid.boxes(np.array(row), np.array(col)).tolist()
-    if window != (left, top, right - left, bottom - top):
-        return None
-    return scene, Unit(0, range(row, row + 1), range(col, col + 1), 1)
 
 
 def _split_by_place(dataset: Dataset, footprints: gpd.GeoSeries) -> None:

@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from rsic_batch.datasets.corrections import ChangedRows, Said
-from rsic_batch.datasets.example import Example, digest, in_threads, load_image
+from rsic_batch.datasets.example import Example, digest, in_threads
+from rsic_batch.datasets.planned import as_captioned
 from rsic_batch.datasets.read import read_dataset
 from rsic_batch.errors import InputError
 from rsic_batch.inference.captions import Captions
@@ -104,7 +105,7 @@ def _corrections(
     batches, sketches = [], list[bytes]()
     for first in range(0, len(examples), _IMAGES_AT_ONCE):
         batch = examples[first : first + _IMAGES_AT_ONCE]
-        tiles = in_threads(lambda example: load_image(example, size), batch)
+        tiles = as_captioned(batch, size)
         batches.append(engine(np.stack(tiles), [each.labels.width_m or 0 for each in batch]))
         sketches += map(sketch_of, tiles)
     found, digests = Captions.concatenate(batches), in_threads(digest, examples)

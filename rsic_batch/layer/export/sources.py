@@ -1,4 +1,4 @@
-"""What can be exported: a whole layer, or the rows of a GeoDataFrame."""
+"""What can be exported: a whole layer, the rows of a GeoDataFrame, or bare shapes."""
 
 import os
 from collections.abc import Iterator
@@ -21,9 +21,11 @@ from rsic_batch.storage import Location, locate
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
+    from rsic_batch.scenes.features import Shapes
+
 
 def export(
-    layer: "Place | GeoDataFrame",
+    layer: "Place | Shapes",
     file: Place,
     to_crs: str | int | CRS | None = None,
     *,
@@ -31,13 +33,17 @@ def export(
 ) -> int:
     """Write a layer or a GeoDataFrame as .parquet, .gpkg, .geojson or .csv. Returns the row count.
 
+    A GeoSeries, or shapely geometries in degrees, are written with no other column.
     `to_crs` defaults to longitude and latitude, or to a GeoDataFrame's own CRS. Only an unchanged
     export is replaced, unless `overwrite`. From an unfinished or damaged layer, the tiles that it
     has are written, and then `RsicError` says what is missing.
     """
     crs = parse_crs(to_crs) if to_crs else None
     if not isinstance(layer, str | os.PathLike | Location):
-        return write_frame(layer, file, crs, overwrite=overwrite)
+        from rsic_batch.scenes.features import read_features  # A layer's export needs no rasterio.
+
+        frame = layer if hasattr(layer, "columns") else read_features(layer)
+        return write_frame(frame, file, crs, overwrite=overwrite)
     opened = open_layer(layer)
     count, gaps = write_layer_file(opened, file, crs or LONGITUDE_LATITUDE, overwrite=overwrite)
     if gaps.incomplete:

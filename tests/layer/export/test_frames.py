@@ -57,6 +57,13 @@ def test_a_spreadsheet_sees_no_formula_in_a_users_column(tmp_path):
     assert (row["'=name"], row["kind"], row["longitude"]) == ("'=1", "'@a", "mine")
 
 
+@pytest.mark.parametrize("kind", [list, lambda shapes: geopandas.GeoSeries(shapes, crs=4326)])
+def test_bare_shapes_are_written(tmp_path, kind):
+    assert export(kind(squares(2)), tmp_path / "a.gpkg") == 2
+    assert geopandas.read_file(tmp_path / "a.gpkg").geom_equals(squares(2)[1]).tolist() == [0, 1]
+    assert export(squares(1)[0], tmp_path / "b.gpkg") == 1
+
+
 @pytest.mark.parametrize(
     ("frame", "message"),
     [
