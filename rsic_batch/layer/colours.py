@@ -2,10 +2,18 @@
 
 import colorsys
 import zlib
+from collections.abc import Iterable, Sequence
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 
 Colour = tuple[int, int, int]
 
 UNCLASSED: Colour = (148, 163, 184)
+
+_APART = 14  # In CIELAB. Colours nearer than this are taken for one.
 
 # What map readers expect: warm for built things, grey for transport, green for plants, blue for
 # water and brown for bare ground.
@@ -35,6 +43,24 @@ _BY_WORD = {
 }  # fmt: skip
 
 
+def class_colours(names: Iterable[str]) -> dict[str, Colour]:
+    """For the classes of one map. One whose colour is taken gets the nearest that is free."""
+    ordered = sorted({"", *names}, key=lambda name: (bool(name), name not in _BY_NAME, name))
+    choices = [*map(class_colour, ordered), *product(*[range(30, 256, 15)] * 3)]
+    lab = _lab(choices)
+    room = np.full(len(choices), np.inf)  # From each choice to the nearest that is taken.
+    colours = {}
+    for choice, name in enumerate(ordered):
+        if room[choice] <= _APART:
+            # With hundreds of classes none is free, and the least crowded serves.
+            free = room >= min(1.5 * _APART, room.max())
+            choice = int(np.where(free, np.linalg.norm(lab - lab[choice], axis=1), np.inf).argmin())
+        red, green, blue = choices[choice]
+        colours[name] = red, green, blue
+        room = np.minimum(room, np.linalg.norm(lab - lab[choice], axis=1))
+    return colours
+
+
 def class_colour(name: str | None) -> Colour:
     """Red, green and blue from 0 to 255. A name with no convention gets a colour of its own."""
     if not name:
@@ -46,3 +72,9 @@ def class_colour(name: str | None) -> Colour:
     hue, lightness, *_ = zlib.crc32(name.encode()).to_bytes(4)
     shade = colorsys.hls_to_rgb(hue / 256, 0.42 + lightness / 1000, 0.7)
     return round(255 * shade[0]), round(255 * shade[1]), round(255 * shade[2])
+
+
+def _lab(colours: Sequence[Sequence[int]]) -> NDArray[np.float64]:
+    """[colours, 3] in CIELAB, where distance is how different two colours look."""
+    stored = np.asarray(Image.fromarray(np.array([colours], np.uint8)).convert("LAB"))[0]
+    return np.column_stack([stored[:, 0] / 2.55, stored[:, 1:].view(np.int8)])

@@ -1,6 +1,5 @@
-"""Pictures from the scenes that a layer's manifest names, and from no other file."""
+"""Pictures of a layer's scenes: squares of the map, and thumbnails."""
 
-import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,70 +7,71 @@ from typing import Any
 
 import numpy as np
 import shapely
-from PIL import Image
+from PIL import Image, ImageDraw
 from rasterio import DatasetReader
 from rasterio.enums import ColorInterp
 from rasterio.vrt import WarpedVRT
 from rio_tiler.errors import NoOverviewWarning, TileOutsideBounds, ZoomOutsideNativeRangeWarning
 from rio_tiler.io import Reader
 
-from rsic_batch.errors import InputError, RsicError
-from rsic_batch.layer.imagery import find_scene, scene_id_of, scene_of
+from rsic_batch.errors import RsicError
+from rsic_batch.layer.imagery import scene_id_of
 from rsic_batch.layer.reader import Layer
 from rsic_batch.scenes import Scene, open_raster, read_window, scene_radiometry
+from rsic_batch.scenes.source import digest
 from rsic_batch.viewer.mercator import PIXELS, MapTile
+from rsic_batch.viewer.scenes import Levels, Scenes
+from rsic_batch.viewer.sources import Sources
 
 # Past these a map square would take many seconds, so its imagery waits for a closer zoom.
 _MOST_SCENES = 64
 _MOST_PIXELS_WITHOUT_OVERVIEWS = 8192**2
-
-_log = logging.getLogger(__name__)
 
 
 class Imagery:
     def __init__(self, layer: Layer) -> None:
         for category in (NoOverviewWarning, ZoomOutsideNativeRangeWarning):  # A map has any zoom.
             warnings.filterwarnings("ignore", category=category)
-        self._layer = layer.location
-        self._records = {record.id: record for record in layer.manifest.scenes if record.reading}
-        self._found: dict[str, Scene] = {}
-        self.scenes = [scene_of(record) for record in self._records.values()]
-        self.outlines = np.array([scene.footprint() for scene in self.scenes], object)
-        self.problems: dict[str, str] = {}
-        self._tree = shapely.STRtree(self.outlines)
+        self.scenes = Scenes(layer.manifest.scenes)
+        self.sources = Sources(layer.manifest.scenes, layer.location)
+        self._version = digest(*(record.model_dump_json() for record in layer.manifest.scenes))
+
+    def status(self) -> dict[str, Any]:
+        """The scenes that cannot be shown, by cause, and a version of the imagery."""
+        faults = self.sources.sweep()
+        problems: dict[str, list[str]] = {}
+        names, numbers = self.scenes.names, self.scenes.numbers
+        for name, fault in sorted((names[numbers[key]], fault) for key, fault in faults.items()):
+            problems.setdefault(fault, []).append(name)
+        return {"problems": problems, "version": digest(self._version, *sorted(faults))}
 
     def thumbnail(self, row: dict[str, Any]) -> Image.Image:
-        scene_id = scene_id_of(row["tile_id"])
-        if scene_id not in self._records:
-            raise InputError(f"The layer's manifest does not say how to read {row['scene']}.")
         window = row["col_off"], row["row_off"], row["width"], row["height"]
-        return Image.fromarray(read_window(self._find(scene_id), *window, pad=True))
+        with self.sources.reading(scene_id_of(row["tile_id"]), window) as scene:
+            return Image.fromarray(read_window(scene, *window, pad=True))
 
-    def draw(self, square: MapTile) -> Image.Image:
-        picture = Image.new("RGBA", (PIXELS, PIXELS))
+    def draw(self, square: MapTile, levels: Levels) -> tuple[Image.Image, bool]:
+        """The square's picture, and whether every scene in it could be read."""
+        picture, whole = Image.new("RGBA", (PIXELS, PIXELS)), True
         box = shapely.box(*square.bounds())
-        near = np.sort(self._tree.query(box, "intersects"))
-        shares = shapely.area(shapely.intersection(self.outlines[near], box)) / box.area
-        chosen = np.sort(np.argsort(-shares, kind="stable")[:_MOST_SCENES])
+        near = self.scenes.touching(box, levels)
+        shares = shapely.area(shapely.intersection(self.scenes.outlines[near], box)) / box.area
+        chosen = np.sort(np.argsort(shares, kind="stable")[-_MOST_SCENES:])
         for number, share in zip(near[chosen], shares[chosen], strict=True):
-            scene, outline = self.scenes[number], self.outlines[number]
+            outline = self.scenes.outlines[number]
             if outline.area / box.area * PIXELS**2 < 16:  # The overlay's dot would hide it.
                 continue
-            source_pixels = scene.box[2:].prod() * share * box.area / outline.area
             try:
-                picture.alpha_composite(_draw_scene(self._find(scene.id), square, source_pixels))
+                with self.sources.reading(self.scenes.records[number].id, square) as scene:
+                    source_pixels = scene.box[2:].prod() * share * box.area / outline.area
+                    picture.alpha_composite(_draw_scene(scene, square, source_pixels))
             except TileOutsideBounds:
                 continue
-            except RsicError as error:
-                if scene.name not in self.problems:
-                    _log.warning("%s", error)
-                self.problems[scene.name] = str(error)
-        return picture
-
-    def _find(self, scene_id: str) -> Scene:
-        if scene_id not in self._found:
-            self._found[scene_id] = find_scene(self._records[scene_id], self._layer)
-        return self._found[scene_id]
+            except RsicError:
+                whole = False
+                for corners in square.rings([outline])[1]:  # No lower scene may stand in for it.
+                    ImageDraw.Draw(picture).polygon(corners.ravel().tolist(), (0, 0, 0, 0))
+        return picture, whole
 
 
 def _draw_scene(scene: Scene, square: MapTile, source_pixels: float) -> Image.Image:

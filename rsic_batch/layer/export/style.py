@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from rsic_batch.layer.colours import class_colour
+from rsic_batch.layer.colours import Colour, class_colours
 
 # A tip is HTML, and a caption is text.
 _TIP = """[% replace("caption", array('&', '<'), array('&amp;', '&lt;')) %]"""
@@ -13,10 +13,11 @@ def qgis_style(classes: Sequence[str]) -> str:
     root = Element("qgis", version="3.22", labelsEnabled="1")
     renderer = SubElement(root, "renderer-v2", type="categorizedSymbol", attr="scene_class")
     categories, symbols = SubElement(renderer, "categories"), SubElement(renderer, "symbols")
+    colours = class_colours(classes)
     for number, name in enumerate([*classes, ""]):  # An empty value stands for all others.
         category = {"value": name, "label": name or "other", "symbol": str(number)}
         SubElement(categories, "category", category, render="true")
-        symbols.append(_fill(str(number), name))
+        symbols.append(_fill(str(number), colours[name]))
     root.append(_labels())
     SubElement(root, "previewExpression").text = '"caption"'
     SubElement(root, "mapTip").text = _TIP
@@ -24,10 +25,10 @@ def qgis_style(classes: Sequence[str]) -> str:
     return tostring(root, encoding="unicode")
 
 
-def _fill(symbol_name: str, scene_class: str) -> Element:
+def _fill(symbol_name: str, rgb: Colour) -> Element:
     symbol = Element("symbol", type="fill", name=symbol_name, alpha="1")
     options = SubElement(SubElement(symbol, "layer", {"class": "SimpleFill"}), "Option", type="Map")
-    colour = ",".join(map(str, class_colour(scene_class)))
+    colour = ",".join(map(str, rgb))
     settings = {"color": f"{colour},110", "outline_color": f"{colour},255", "outline_width": "0.2"}
     for name, value in settings.items():
         SubElement(options, "Option", type="QString", name=name, value=value)

@@ -1,150 +1,187 @@
-// The page. Whatever comes from the layer reaches it through textContent, never as HTML.
+// The page. Controls only change the address, and `update` shows whatever the address asks for.
 
-import { LayerMap } from "./map.js";
+import * as address from "./address.js";
+import { ask, download, poll, whenChanged } from "./api.js";
+import * as card from "./card.js";
+import * as corrections from "./corrections.js";
+import { $ } from "./dom.js";
+import * as header from "./header.js";
+import * as legend from "./legend.js";
+import * as map from "./map.js";
+import { attempt, listed, say } from "./notices.js";
+import * as places from "./places.js";
+import * as results from "./results.js";
+import { context } from "./tile.js";
 
-const $ = (selector) => document.querySelector(selector);
-const percent = (share) => `${Math.round(100 * share)}%`;
-const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-
-async function get(path, parameters = {}) {
-  const response = await fetch(`api/${path}?${new URLSearchParams(parameters)}`).catch(() => {
-    throw new Error("The viewer has stopped. Run `rsic view` again.");
-  });
-  const body = await response.json().catch(() => ({ error: response.statusText }));
-  if (!response.ok) throw new Error(body.error);
-  return body;
-}
-
-function fill(element, fields) {
-  for (const slot of element.querySelectorAll("[data-field]")) slot.textContent = fields[slot.dataset.field];
-  return element;
-}
-
-const fromTemplate = (id, fields) => fill($(id).content.firstElementChild.cloneNode(true), fields);
-
-function say(message) {
-  $("#note").textContent = message;
-  $("#note").hidden = !message;
-}
-
-window.addEventListener("unhandledrejection", (event) => say(event.reason.message));
-
-const layer = await get("layer");
-const map = new LayerMap($("#map"), layer.version);
-const colours = new Map(layer.classes.map((entry) => [entry.name, entry.colour]));
-let currentSearch = null;
-
-function tag(text, colour) {
-  const element = Object.assign(document.createElement("span"), { textContent: text });
-  if (colour) element.style.setProperty("--colour", colour);
-  element.classList.toggle("dotted", Boolean(colour));
-  return element;
-}
-
-function describe(element, tile, ...extras) {
-  element.querySelector("img").src = `thumbnail?${new URLSearchParams({ tile: tile.tile_id, v: layer.version })}`;
-  const tags = [
-    tile.scene_class && tag(tile.scene_class, colours.get(tile.scene_class)),
-    tile.unfamiliar && Object.assign(tag("unfamiliar"), { className: "warning" }),
-    ...extras.map((text) => tag(text)),
-  ];
-  element.querySelector(".tags").replaceChildren(...tags.filter(Boolean));
-}
-
-function select(tile, options) {
-  map.select(tile, options);
-  $("#detail").hidden = !tile;
-  for (const row of $("#hits").children) row.classList.toggle("selected", row.dataset.tile === tile?.tile_id);
-  if (!tile) return;
-  fill($("#detail"), {
-    ...tile,
-    confidence: percent(tile.confidence),
-    example: `${tile.neighbour_id}, ${percent(tile.similarity)} alike`,
-    source: [tile.scene.split("/").pop(), tile.acquired?.slice(0, 10)].filter(Boolean).join(", "),
-  });
-  describe($("#detail"), tile, `${tile.latitude.toFixed(5)}, ${tile.longitude.toFixed(5)}`);
-  $("#detail meter").value = tile.confidence;
-  $("#like").onclick = () => search({ like: tile.tile_id });
-}
-
-function hitRow(tile, index) {
-  const row = fromTemplate("#hit-row", { rank: index + 1, caption: tile.caption });
-  const measure = currentSearch.like ? `${percent(tile.score)} alike` : `${percent(tile.confidence)} confident`;
-  describe(row, tile, measure);
-  row.dataset.tile = tile.tile_id;
-  row.onclick = () => select(tile, { reveal: true });
-  return row;
-}
-
-// `asked` has one of q, like and class. Null goes back to the legend.
-async function search(asked) {
-  currentSearch = asked;
-  $("#query").value = asked?.q ?? "";
-  history.replaceState(null, "", `?${new URLSearchParams(asked ?? {})}`);
-  const parameters = { ...asked, ...($("#in-view").checked && { bbox: map.bbox() }) };
-  document.body.classList.add("busy");
-  const answer = asked ? get("search", parameters) : Promise.resolve({ hits: [], total: 0 });
-  const { hits, total, note } = await answer.finally(() => document.body.classList.remove("busy"));
-  if (currentSearch !== asked) return;
-
-  say(note);
-  $("#legend").hidden = Boolean(asked);
-  $("#results").hidden = !asked;
-  $("#downloads").hidden = !total;
-  const shown = total > hits.length ? `, best ${hits.length} listed` : "";
-  $("#count").textContent = counted(total, asked?.like ? "look-alike" : "tile") + shown;
-  $("#hits").replaceChildren(...hits.map(hitRow));
-  $("#hits").scrollTop = 0;
-  for (const link of $("#downloads").children) {
-    link.href = `hits.${link.dataset.type}?${new URLSearchParams(parameters)}`;
-  }
-  map.highlight(total && !asked.like ? asked : {});
-  map.showHits(hits, select);
-}
-
-function classRow({ name, tiles, colour }) {
-  const row = fromTemplate("#class-row", { name: name || "no class", tiles: tiles.toLocaleString("en") });
-  row.style.setProperty("--colour", colour);
-  row.style.setProperty("--share", tiles / layer.classes[0].tiles);
-  row.disabled = !name;
-  row.onclick = () => search({ class: name });
-  return row;
-}
-
-function showLayer() {
-  document.title = `${layer.name} · rsic`;
-  $("#name").textContent = layer.name;
-  $("#summary").textContent = `${counted(layer.tiles, "tile")} · ${counted(layer.scenes, "scene")} · ${layer.model}`;
-  $("#classes").replaceChildren(...layer.classes.map(classRow));
-  if (!layer.tiles) return say("This layer has no tiles yet.");
-
-  const places = [{ name: "Whole layer", bounds: layer.bounds }, ...layer.places.filter((place) => place.bounds)];
-  $("#places").replaceChildren(...places.map((place) => new Option(place.name)));
-  $("#places").hidden = places.length < 3;
-  $("#places").onchange = () => map.fit(places[$("#places").selectedIndex].bounds);
-  // Scenes far apart would be specks on an empty map, so start at the largest.
-  const scattered = places[1] && map.zoomThatFits(places[1].bounds) - map.zoomThatFits(layer.bounds) > 7;
-  $("#places").selectedIndex = scattered ? 1 : 0;
-  $("#places").onchange();
-}
-
-$("#search").onsubmit = (event) => {
-  event.preventDefault();
-  const q = $("#query").value.trim();
-  search(q ? { q } : null);
+const SLOW = {
+  q: " The first search by words downloads a text encoder, which needs the network.",
+  like: " The first search by example in a large layer builds an index.",
 };
-$("#in-view").onchange = () => currentSearch && search({ ...currentSearch });
-$("#clear").onclick = () => search(null);
-$("#close").onclick = () => select(null);
-$("#opacity").oninput = (event) => map.overlay.setOpacity(event.target.value);
-document.addEventListener("keydown", (event) => event.key === "Escape" && select(null));
-map.map.on("click", async ({ latlng }) => select(await get("tile", { lon: latlng.wrap().lng, lat: latlng.lat })));
-map.imagery.on("load", async () => {
-  const [problem] = await get("problems");
-  if (problem && !currentSearch) say(`Some imagery cannot be shown. ${problem}`);
+
+let version = null; // Of the layer. Null while it cannot be opened.
+let isPlaced = false; // Whether the map has had its first view. No square is fetched before.
+let mayMove = false; // Whether the user's last act was one that the map may answer by moving.
+let imagery = null; // The version of the scenes' files.
+let subject; // What the listed hits are hits of, apart from marks and the view.
+let lit = null; // The parameters of the search whose hits are listed.
+
+const asked = (keys) => version && address.pick(keys, { v: version });
+
+const updateTile = () => attempt("tile", () => showTile(address.get("tile") && asked(["tile", "date", "top"])));
+
+async function update() {
+  for (const part of [header, results, places]) part.showAddress();
+  map.showSearched(address.isSearch() && address.get("bbox")?.split(",").map(Number));
+  showSquares();
+  await Promise.all([
+    attempt("layer", () => showLayer(asked(["date"]))),
+    attempt("search", () => showSearch(address.isSearch() && asked(address.QUERY))),
+    updateTile(),
+    attempt("corrections", () => showCorrections(asked([]))),
+  ]);
+}
+
+const showLayer = whenChanged(async (parameters, signal) => {
+  if (!parameters) return;
+  const layer = await ask("api/layer", parameters, { signal }).catch((error) => {
+    if (!signal.aborted) header.showFailure();
+    throw error;
+  });
+  context.colours = layer.colours;
+  for (const part of [header, legend, places, corrections]) part.showLayer(layer);
+  isPlaced ||= map.restore(layer.bounds);
+  showSquares();
+  showTiles();
 });
 
-showLayer();
-map.start();
-const linked = [...new URLSearchParams(location.search)].find(([key]) => ["q", "like", "class"].includes(key));
-if (linked) search(Object.fromEntries([linked]));
+const showSearch = whenChanged(async (parameters, signal) => {
+  const before = subject;
+  subject = parameters && (String(address.pick(["q", "class", "tag"])) || address.get("like")) + address.get("date");
+  const isNew = subject !== before;
+  $("#results").ariaBusy = Boolean(parameters);
+  if (isNew) clearHits(parameters ? "Searching…" : "No results");
+  if (!parameters) return;
+  try {
+    if (isNew) await findVersion();
+    let answer;
+    while ((answer = await ask("api/search", parameters, { signal })).waiting) {
+      say("note", `Still searching.${SLOW[Object.keys(SLOW).find((key) => parameters.has(key))] ?? ""}`);
+    }
+    showHits(answer, parameters);
+  } catch (error) {
+    if (!signal.aborted) clearHits("No results");
+    throw error;
+  } finally {
+    if (!signal.aborted) $("#results").ariaBusy = false;
+  }
+});
+
+const showTile = whenChanged(async (parameters, signal) => {
+  // While the server is away the card stays, with any correction that is being typed.
+  if (card.tile?.tile_id !== address.get("tile")) showCard(null);
+  if (!parameters) return;
+  const tile = await ask("api/tile", parameters, { signal });
+  showCard(tile);
+  if (tile.lift) address.adjust({ top: tile.lift });
+});
+
+const showCorrections = whenChanged(async (parameters, signal) => parameters && corrections.load(parameters, { signal }));
+
+function showHits(answer, parameters) {
+  lit = parameters;
+  say("note", answer.note);
+  results.show(answer, parameters);
+  map.showHits(answer.hits);
+  if (mayMove && !address.get("bbox") && !address.get("tile")) map.fitUnlessSeen(answer.hits);
+  mayMove = false;
+  showSquares();
+}
+
+function clearHits(heading) {
+  lit = null;
+  say("note");
+  say("search");
+  results.showInstead(heading);
+  map.showHits([]);
+  showSquares();
+}
+
+function showCard(tile) {
+  card.show(tile);
+  map.showChosen(tile);
+}
+
+function showTiles() {
+  card.show(card.tile);
+  results.redraw();
+}
+
+// Of the overlay that is on the map, which a click must ask about too.
+const overlaid = () => new URLSearchParams(`${lit ?? asked(["date"])}&${address.pick(lit ? ["top", "heat"] : ["top"])}`);
+
+function showSquares() {
+  if (!isPlaced) return;
+  map.showImagery(address.pick(["date", "top"], { i: context.imagery }));
+  map.showOverlay(version && overlaid());
+}
+
+async function findVersion() {
+  const before = version;
+  let found = null;
+  await attempt("version", async () => (found = await ask("api/version")));
+  if (!found) header.showFailure();
+  if ((version = found) !== before) await update();
+}
+
+async function checkImagery() {
+  const status = await ask("api/imagery").catch(() => null); // `findVersion` says why.
+  if (!status) return;
+  const problems = Object.entries(status.problems);
+  say("imagery", ...problems.map(([fault, names]) => `No imagery for ${listed(names)}: the file ${fault}.`));
+  const before = imagery ?? status.version;
+  if ((imagery = status.version) === before) return;
+  context.imagery = Date.now();
+  showSquares();
+  showTiles();
+}
+
+async function choose(tile) {
+  address.adjust({ tile });
+  await updateTile();
+  if (!tile || card.tile?.tile_id !== tile) return false;
+  card.focus();
+  return true;
+}
+
+async function chooseHit(tile) {
+  if (await choose(tile.tile_id)) map.centre(tile);
+}
+
+results.onHit(chooseHit);
+map.map.on("hit", ({ tile }) => chooseHit(tile));
+map.map.on("click", ({ latlng }) =>
+  attempt("click", async () => {
+    const point = new URLSearchParams({ lon: latlng.wrap().lng, lat: latlng.lat, z: map.squareZoom() });
+    if (await choose(await ask("api/click", `${overlaid()}&${point}`))) map.uncover(latlng);
+  }),
+);
+for (const link of document.querySelectorAll("[data-file]")) {
+  link.onclick = (event) => {
+    event.preventDefault();
+    attempt("download", () => download(link));
+  };
+}
+address.onChange((isStep) => {
+  mayMove = isStep;
+  say("click");
+  say("download");
+  update();
+});
+addEventListener("popstate", () => {
+  mayMove = false;
+  map.restore();
+  update();
+});
+
+poll(findVersion);
+poll(checkImagery);
