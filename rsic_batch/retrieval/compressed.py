@@ -13,6 +13,7 @@ from rsic_batch.retrieval.shards import Vectors
 _TRAINING_VECTORS_PER_CLUSTER = 40
 _CLUSTERS_PROBED = 16
 _BATCH = 16_384
+_SCAN_IS_FASTER_BY = 30  # for each vector, than fetching it alone
 
 Floats = NDArray[np.float32]
 Rows = NDArray[np.int64]
@@ -45,8 +46,14 @@ class CompressedShard:
         return np.asarray(self._index.reconstruct_batch(rows))
 
     def cosines(self, query: Floats, rows: Rows) -> Floats:
-        batches = np.split(rows, range(_BATCH, len(rows), _BATCH))
-        return np.concatenate([np.vecdot(self.vectors(each), query) for each in batches])
+        """Of the query [E] and the vectors at these rows."""
+        if len(rows) * _SCAN_IS_FASTER_BY < self._index.ntotal:
+            return np.asarray(np.vecdot(self.vectors(rows), query))
+        everywhere = load_faiss().SearchParametersIVF(nprobe=self._index.nlist)
+        _, found, ids = self._index.range_search(query[np.newaxis], -np.inf, params=everywhere)
+        cosines = np.empty(self._index.ntotal, np.float32)
+        cosines[ids] = found
+        return cosines[rows]
 
     def nearest(self, query: Floats, k: int) -> Rows:
         rows = self._index.search(query[np.newaxis], k)[1][0]
