@@ -29,7 +29,7 @@ EXAMPLES_PER_TAG = 5
 
 
 def caption_mosaic(examples: list[Example], folder: Path, model: str | None) -> pd.DataFrame:
-    """The layer's rows by tile id, with each image's own labels as `truth`."""
+    """The layer's rows by tile id, with each image's id as `image` and its labels as `truth`."""
     info = open_model(model).info
     mosaic, size = folder / "mosaic.tif", info.tile_size
     if not mosaic.exists():
@@ -39,7 +39,9 @@ def caption_mosaic(examples: list[Example], folder: Path, model: str | None) -> 
     assert (tiles.width == size).all() and not (tiles.col_off % size).any()
     places = (tiles.row_off * (tiles.col_off.max() // size + 1) + tiles.col_off) // size
     assert sorted(places) == list(range(len(examples))), "Tiles and images must pair up."
-    return tiles.assign(truth=[examples[place].labels for place in places]).set_index("tile_id")
+    own = [examples[place] for place in places]
+    tiles = tiles.assign(image=[each.id for each in own], truth=[each.labels for each in own])
+    return tiles.set_index("tile_id")
 
 
 def report(tiles: pd.DataFrame, index: SearchIndex) -> None:

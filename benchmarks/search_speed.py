@@ -1,8 +1,8 @@
 """Speed and memory of search, export and the viewer, on generated layers. Linux only.
 
-    python -m benchmarks.search_speed [text] [like] [cold] [export] [view] [--scale 0.1]
+    python -m benchmarks.search_speed [text] [pixels] [like] [cold] [export] [view] [--scale 0.1]
 
-At full scale `text` has 10 million tiles, and `like`, `export` and `view` have 1 million. Each
+At full scale `text` has 10 million tiles, and the others but `cold` have 1 million. Each
 memory figure is the peak of a process of its own, and includes building the index.
 """
 
@@ -15,17 +15,23 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.search_layers import CLASSES, generate_layer
+from benchmarks.search_layers import CLASSES, generate_from_gallery, generate_layer
+from benchmarks.search_queries import ABSENT, PARAPHRASES, THINGS
+from rsic_batch.inference.folder import open_model
 from rsic_batch.layer.export import FILE_TYPES, export
 from rsic_batch.layer.reader import open_layer
 from rsic_batch.layer.search import SearchIndex
+from rsic_batch.retrieval.sentences import sentence_encoder
+from rsic_batch.retrieval.text_map import TextMap
 
 ILIKE = "SELECT * FROM read_parquet(?) WHERE caption ILIKE ? ORDER BY confidence DESC LIMIT 10"
 
@@ -49,6 +55,49 @@ def text(folder: Path, scale: float) -> None:
 def _search_text(layer: Path) -> tuple[float, float]:
     index, opening = _open_afresh(layer, text="houses")
     return opening, timed(index.search, CLASSES)[0]
+
+
+def pixels(folder: Path, scale: float) -> None:
+    """Ours goes from words to whole rows. The flat index is handed the vector, and gives ids.
+
+    Recall is against our own ranking with every tile scored from its exact embedding.
+    """
+    import faiss
+
+    tiles, model = round(1_000_000 * scale), open_model()
+    layer = generate_from_gallery(folder / f"pixels-{tiles}", tiles, model)
+    queries = [*PARAPHRASES, *PARAPHRASES.values(), *THINGS]
+    (opening, ours, found, absent), memory = in_new_process(_search_pixels, layer, queries)
+
+    opened = open_layer(layer)
+    flat = faiss.IndexFlatIP(opened.parts[0].embeddings().shape[1])
+    for part in opened.parts:
+        flat.add(part.embeddings().astype(np.float32))
+    vectors = TextMap.from_bytes(model.text_map() or b"")(sentence_encoder()(queries))
+    theirs, _ = timed(lambda vector: flat.search(vector, 10), vectors[:, None])
+    del flat
+
+    with (
+        patch("rsic_batch.layer.search.similarity.EXACT_TILES", tiles),
+        patch("rsic_batch.layer.search.index.SCANNED_TILES", tiles),
+    ):
+        exact = list(map(partial(_ids, SearchIndex(opened)), queries))
+    recall = [len({*a} & {*b}) / len(b) for a, b in zip(found, exact, strict=True) if b]
+    print(f"pixels, {tiles:,} tiles: {ours * 1000:.1f} ms, flat FAISS {theirs * 1000:.0f} ms:")
+    print(
+        f"  {theirs / ours:.1f}x at recall {np.mean(recall):.3f}; absent things "
+        f"{absent * 1000:.0f} ms; first opening {opening:.0f} s; peak {memory:,} MB"
+    )
+
+
+def _search_pixels(layer: Path, queries: list[str]) -> tuple[float, float, list[list[str]], float]:
+    opened, opening = _open_afresh(layer, text="leafless trees")
+    search = partial(_ids, opened)
+    return opening, *timed(search, queries), timed(search, ABSENT)[0]
+
+
+def _ids(opened: SearchIndex, query: str) -> list[str]:
+    return list(opened.search(query).rows["tile_id"].to_pylist())
 
 
 def like(folder: Path, scale: float) -> None:
@@ -152,7 +201,14 @@ def _seconds_to_exit(command: list[str]) -> float:
 
 
 def main() -> None:
-    benchmarks = {"cold": cold, "like": like, "view": view, "export": exporting, "text": text}
+    benchmarks = {
+        "cold": cold,
+        "like": like,
+        "pixels": pixels,
+        "view": view,
+        "export": exporting,
+        "text": text,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(benchmarks), help=", ".join(benchmarks))
     parser.add_argument("--scale", type=float, default=1.0)
