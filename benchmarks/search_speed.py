@@ -28,8 +28,9 @@ from benchmarks.search_layers import CLASSES, generate_from_gallery, generate_la
 from benchmarks.search_queries import ABSENT, PARAPHRASES, THINGS
 from rsic_batch.inference.folder import open_model
 from rsic_batch.layer.export import FILE_TYPES, export
-from rsic_batch.layer.reader import open_layer
+from rsic_batch.layer.reader import Layer, open_layer
 from rsic_batch.layer.search import SearchIndex
+from rsic_batch.retrieval.library import load_faiss
 from rsic_batch.retrieval.sentences import sentence_encoder
 from rsic_batch.retrieval.text_map import TextMap
 
@@ -62,20 +63,15 @@ def pixels(folder: Path, scale: float) -> None:
 
     Recall is against our own ranking with every tile scored from its exact embedding.
     """
-    import faiss
-
     tiles, model = round(1_000_000 * scale), open_model()
     layer = generate_from_gallery(folder / f"pixels-{tiles}", tiles, model)
     queries = [*PARAPHRASES, *PARAPHRASES.values(), *THINGS]
     (opening, ours, found, absent), memory = in_new_process(_search_pixels, layer, queries)
 
     opened = open_layer(layer)
-    flat = faiss.IndexFlatIP(opened.parts[0].embeddings().shape[1])
-    for part in opened.parts:
-        flat.add(part.embeddings().astype(np.float32))
+    flat = _flat_index(opened)
     vectors = TextMap.from_bytes(model.text_map() or b"")(sentence_encoder()(queries))
     theirs, _ = timed(lambda vector: flat.search(vector, 10), vectors[:, None])
-    del flat
 
     with (
         patch("rsic_batch.layer.search.similarity.EXACT_TILES", tiles),
@@ -102,17 +98,13 @@ def _ids(opened: SearchIndex, query: str) -> list[str]:
 
 def like(folder: Path, scale: float) -> None:
     """Ours goes from an id to whole rows. The flat index is handed the vector, and gives ids."""
-    import faiss
-
     layer = _million(folder, scale)
     opened = open_layer(layer)
     ids = np.concatenate([part.read(["tile_id"])["tile_id"] for part in opened.parts])
     examples = np.random.default_rng(0).choice(len(ids), 100, replace=False)
     (opening, ours, found), memory = in_new_process(_search_like, layer, ids[examples])
 
-    flat = faiss.IndexFlatIP(opened.parts[0].embeddings().shape[1])
-    for part in opened.parts:
-        flat.add(part.embeddings().astype(np.float32))
+    flat = _flat_index(opened)
     vectors = flat.reconstruct_batch(examples)[:, None]
     theirs, exact = timed(lambda vector: flat.search(vector, 11)[1][0], vectors)
     common = [len({*ids[rows]} & {*hits}) for rows, hits in zip(exact, found, strict=True)]
@@ -181,6 +173,13 @@ def in_new_process[T](call: Callable[..., T], *arguments: Any) -> tuple[T, int]:
         result = pool.submit(call, *arguments).result()
         status = pool.submit(Path("/proc/self/status").read_text).result()
     return result, int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) // 1024
+
+
+def _flat_index(layer: Layer) -> Any:
+    flat = load_faiss().IndexFlatIP(layer.parts[0].embeddings().shape[1])
+    for part in layer.parts:
+        flat.add(part.embeddings().astype(np.float32))
+    return flat
 
 
 def _million(folder: Path, scale: float) -> Path:

@@ -7,10 +7,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from rsic_batch.cluster.jobs import in_ray_job
+from rsic_batch.dates import parse_period
 from rsic_batch.errors import InputError
 from rsic_batch.layer.reader import open_layer, to_geodataframe
 from rsic_batch.layer.search import Filters, Hits, SearchIndex
-from rsic_batch.layer.search.filters import parse_bbox, parse_period
+from rsic_batch.layer.search.filters import parse_bbox
 from rsic_batch.layer.search.index import TileIds, listed
 from rsic_batch.layer.search.segments import Embeddings
 

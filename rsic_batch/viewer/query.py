@@ -5,8 +5,9 @@ from typing import Any, Self
 
 from werkzeug.datastructures import MultiDict
 
+from rsic_batch.dates import parse_period
 from rsic_batch.layer.search import Filters
-from rsic_batch.layer.search.filters import parse_bbox, parse_period
+from rsic_batch.layer.search.filters import parse_bbox
 
 
 @dataclass(frozen=True)

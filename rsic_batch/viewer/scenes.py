@@ -9,9 +9,9 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from rsic_batch.dates import parse_period
 from rsic_batch.layer.imagery import scene_of
 from rsic_batch.layer.manifest import SceneRecord
-from rsic_batch.layer.search.filters import parse_period
 
 Levels = NDArray[np.int64]
 

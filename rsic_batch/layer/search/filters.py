@@ -1,23 +1,19 @@
 """Narrow a search by place, date, class, tag and confidence."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Any, cast
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from rsic_batch.dates import Period
 from rsic_batch.errors import InputError
 from rsic_batch.layer.search.catalogue import Catalogue
 
 _FEW_PIECES = 8
 _BATCH = 50_000
-
-Period = tuple[np.datetime64 | None, np.datetime64 | None]  # In UTC, less the end. None is open.
 
 
 def parse_bbox(bbox: str | Sequence[float]) -> shapely.Geometry:
@@ -39,35 +35,6 @@ def parse_bbox(bbox: str | Sequence[float]) -> shapely.Geometry:
     # The envelope of two corners is still valid when they share a line.
     corners = [shapely.multipoints([(a, south), (b, north)]) for a, b in spans]
     return shapely.union_all(shapely.make_valid(shapely.envelope(corners)))
-
-
-def parse_period(text: str) -> Period:
-    """FROM/TO or one date, each a year, a month, a day or a time. Both ends count."""
-    first, slash, last = (part.strip() for part in text.partition("/"))
-    try:
-        start = _moment(first) if first not in ("", "..") else None
-        last = last if slash else first
-        end = _moment(last) if last not in ("", "..") else None
-        # A unit of its own precision later, so that 2020/2020 is that whole year.
-        end = (
-            None if end is None else end + np.timedelta64(1, cast(Any, np.datetime_data(end.dtype)))
-        )
-        if (start, end) == (None, None) or (start is not None and end is not None and start >= end):
-            raise ValueError
-    except ValueError as error:
-        raise InputError(
-            f"{text} is no period. Give FROM/TO, such as 2020-04-01/2020-06, or 2021/."
-        ) from error
-    return start, end
-
-
-def _moment(text: str) -> np.datetime64:
-    if re.fullmatch(r"\d{4}(-\d\d){0,2}", text):
-        return np.datetime64(text)
-    moment = datetime.fromisoformat(text)
-    if moment.tzinfo:
-        moment = moment.astimezone(UTC).replace(tzinfo=None)
-    return np.datetime64(moment, "D" if text.isdigit() else "s")
 
 
 @dataclass(frozen=True)

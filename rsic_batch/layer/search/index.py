@@ -1,13 +1,12 @@
 """An open layer that answers searches."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from rsic_batch.errors import InputError
 from rsic_batch.layer.gaps import find_gaps
@@ -43,8 +42,8 @@ class SearchIndex:
         self.tiles = Catalogue(current_segments(layer))
         indexed = {name for segment in self.tiles.segments for name in segment.stamps}
         self.gaps = find_gaps(layer, layer.files.keys() - indexed)
-        self._compress = compress
-        self._loading = threading.Lock()
+        self._ranker = _once(self._load_ranker)
+        self._similarity = _once(partial(SimilarityIndex, self.tiles, compress))
 
     def search(
         self,
@@ -93,10 +92,6 @@ class SearchIndex:
         everywhere.score[rows], everywhere.uncertain[rows] = found
         return everywhere
 
-    def matching(self, text: str | None, filters: Filters) -> NDArray[np.bool_]:
-        """For each tile, whether it is a hit."""
-        return self.scores(text, filters=filters).score > 0
-
     def row_of(self, tile_id: str) -> int:
         for segment, first_row in zip(self.tiles.segments, self.tiles.first_rows, strict=False):
             if (row := segment.row_of(tile_id)) is not None:
@@ -106,14 +101,9 @@ class SearchIndex:
             "Take a tile_id from a search of this layer."
         )
 
-    @cached_property
-    def _ranker(self) -> CaptionRanker | TagRanker:
+    def _load_ranker(self) -> CaptionRanker | TagRanker:
         model, vector_file = self.layer.manifest.model, index_folder(self.layer) / "texts.npz"
         return (TagRanker if model.lexicon else CaptionRanker)(self.tiles, model, vector_file)
-
-    @cached_property
-    def _similarity(self) -> SimilarityIndex:
-        return SimilarityIndex(self.tiles, self._compress)
 
     def _rows_of(self, tile_ids: TileIds) -> Rows:
         return np.unique(np.array(list(map(self.row_of, listed(tile_ids))), np.int64))
@@ -125,13 +115,12 @@ class SearchIndex:
         model = self.layer.manifest.model
         self._spelt(filters.classes, "class", "classes", [*self.tiles.classes, *model.classes])
         tags = self._spelt(filters.tags, "tag", "tags", model.tags)
-        with self._loading:  # Or each of the viewer's threads would build the same index.
-            by_text = [] if text is None else [rank_query(text, self._ranker.rank)]
-            ranking = all_of([*by_text, *(rank_tag(self.tiles, tag) for tag in tags)])
-            if not (len(like) or len(unlike)):
-                return ranking
-            only_alike = len(like) > 0 and text is None
-            return rank_examples(ranking, self._similarity, like, unlike, only_alike)
+        by_text = [] if text is None else [rank_query(text, lambda p: self._ranker().rank(p))]
+        ranking = all_of([*by_text, *(rank_tag(self.tiles, tag) for tag in tags)])
+        if not (len(like) or len(unlike)):
+            return ranking
+        only_alike = len(like) > 0 and text is None
+        return rank_examples(ranking, self._similarity(), like, unlike, only_alike)
 
     def _hits(self, ranking: Ranking, filters: Filters, k: int | None) -> tuple[Rows, Scores]:
         """At least the best `k`, in no order."""
@@ -158,3 +147,14 @@ class SearchIndex:
                 f"Its {kinds}: {', '.join(spellings.values()) or 'none'}."
             )
         return [spellings[name.casefold()] for name in names]
+
+
+def _once[T](make: Callable[[], T]) -> Callable[[], T]:
+    """Other threads wait for the first, or each of the viewer's would build the same index."""
+    lock, made = threading.Lock(), cache(make)
+
+    def get() -> T:
+        with lock:
+            return made()
+
+    return get
