@@ -63,7 +63,7 @@ def caption(
     If some work fails, the rest is kept and `RsicError` is raised.
 
     Args:
-        scenes: Rasters, folders, zips, globs, URLs, STAC items or text lists of them.
+        scenes: Rasters, folders, zips, globs, URLs, STAC items, catalogues or searches, or lists.
         output: A folder or bucket prefix, or a file to export to, with its layer beside it.
         model: A model's folder; the starter if None.
         gsd: Metres per model pixel; the model's, or a coarser scene's, if None.
@@ -71,7 +71,8 @@ def caption(
         bands: Red, green and blue, counted from 1, or one band for grey.
         crs: For scenes that have none.
         aoi: A vector file, a GeoDataFrame, or shapes in degrees. Only tiles that touch it are done.
-        acquired: An ISO date or time, for scenes that carry none.
+        acquired: A date, or a period such as "2020-04/2020-06", to choose STAC items by.
+            A day or a time also dates the scenes that carry none.
         decoder: How a caption is chosen.
         precision: "auto" uses bfloat16 where it is fast.
         ray: "local", or a cluster's address.
@@ -147,7 +148,8 @@ def prepare(
     free = ["aoi"] if _is_same_area(kept, asked, tiling) else []
     refuse_changes(layer, kept, asked, [*free, "bands", "crs"])
     run = Run(layer, model, asked.settings, options.shards, load_engine)
-    plan = make_plan(arguments, tiling, layer, kept.scenes, acquired, EmbeddingCheck(run))
+    period = None if options.acquired is None else str(options.acquired)
+    plan = make_plan(arguments, tiling, layer, kept.scenes, period, EmbeddingCheck(run))
     refuse_changes(layer, kept, asked, free + scene_options(plan, tiling, kept.settings))
 
     position = {record.id: number for number, record in enumerate(kept.scenes)}

@@ -24,7 +24,8 @@ _INTERRUPTED = 130
 
 def caption(
     scenes: Annotated[
-        list[str], Argument(help="Rasters, folders, globs, URLs, STAC items or text lists of them.")
+        list[str],
+        Argument(help="Rasters, folders, globs, URLs, STAC catalogues or text lists of them."),
     ],
     output: Annotated[
         str,
@@ -40,7 +41,8 @@ def caption(
     crs: Annotated[str | None, Option(help="For scenes that have none.")] = None,
     aoi: Annotated[str | None, Option(help="Vector file: caption only this area.")] = None,
     acquired: Annotated[
-        str | None, Option(help="Such as 2020-04-15, for scenes that carry no date.")
+        str | None,
+        Option(help="STAC items of this date or FROM/TO. A day also dates scenes that have none."),
     ] = None,
     decoder: Annotated[Decoder, Option(help="How a caption is chosen.")] = "fusion",
     precision: Annotated[Precision, Option(help="auto uses bfloat16 where it is fast.")] = "auto",

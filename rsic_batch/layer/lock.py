@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -15,6 +16,11 @@ from rsic_batch.storage import Location
 LOCK = "_lock"
 HEARTBEAT_S = 4.0
 _BEATS_TO_EXPIRE = 5
+
+
+class _Beat(NamedTuple):
+    content: bytes
+    version: str | None
 
 
 def hold_lock(layer: Location) -> AbstractContextManager[Callable[[], None]]:
@@ -44,26 +50,28 @@ def _lease(layer: Location) -> Iterator[Callable[[], None]]:
     token = uuid.uuid4().hex.encode()
     released, lost = threading.Event(), threading.Event()
 
-    def beat() -> None:
-        file.publish(b"%s %d" % (token, time.monotonic_ns()))
+    def beat_over(seen: _Beat) -> bool:
+        return file.publish_over(seen.version, b"%s %s" % (token, uuid.uuid4().hex.encode()))
 
     def keep_beating() -> None:
         while not released.wait(HEARTBEAT_S):
             with suppress(OSError):
-                if not _content(file).startswith(token):
+                if not (seen := _last_beat(file)).content.startswith(token):
                     lost.set()
                     return
-                beat()
+                beat_over(seen)
 
     def check() -> None:
         if lost.is_set():
             raise RsicError(f"Another run took over {layer} while this one was out of touch.")
 
-    if _is_beating(file):
+    if not (lapsed := _wait_for_lapse(file)):
         raise _in_use(layer)
-    beat()
-    time.sleep(HEARTBEAT_S / 4)  # Of two runs that start together, the later write wins.
-    if not _content(file).startswith(token):
+    # A server that heeds conditions refuses the second write. Some ignore them without a word.
+    if beat_over(lapsed) and (not file.is_s3 or beat_over(lapsed)):
+        time.sleep(HEARTBEAT_S / 4)  # Of two runs that start together, the later write wins.
+    # The content decides: a write that was sent twice is refused, though it took effect.
+    if not _last_beat(file).content.startswith(token):
         raise _in_use(layer)
     heart = threading.Thread(target=keep_beating, daemon=True)
     heart.start()
@@ -73,22 +81,23 @@ def _lease(layer: Location) -> Iterator[Callable[[], None]]:
         released.set()
         heart.join()
         with suppress(OSError):
-            if _content(file).startswith(token):
+            if _last_beat(file).content.startswith(token):
                 file.delete()
 
 
-def _is_beating(file: Location) -> bool:
-    first = _content(file)
+def _wait_for_lapse(file: Location) -> _Beat | None:
+    """What is left once nobody holds the lease, or None if its holder is alive."""
+    first = _last_beat(file)
     deadline = time.monotonic() + _BEATS_TO_EXPIRE * HEARTBEAT_S
-    while first and time.monotonic() < deadline:
+    while first.content and time.monotonic() < deadline:
         time.sleep(HEARTBEAT_S / 4)
-        if (now := _content(file)) != first:
-            return bool(now)
-    return False
+        if (now := _last_beat(file)) != first:
+            return None if now.content else now
+    return first
 
 
-def _content(file: Location) -> bytes:
+def _last_beat(file: Location) -> _Beat:
     try:
-        return file.read()
+        return _Beat(*file.read_versioned())
     except FileNotFoundError:
-        return b""
+        return _Beat(b"", None)

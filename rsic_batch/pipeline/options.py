@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import get_args
 
 from pyproj import CRS
 
 from rsic_batch.choices import Decoder, Precision
+from rsic_batch.dates import parse_date
 from rsic_batch.errors import InputError
 from rsic_batch.inference.folder import TEXT_MAP, ModelFolder
 from rsic_batch.inference.info import COARSE_SPAN
@@ -64,17 +65,8 @@ class Options:
         )
 
     def acquired_at(self) -> datetime | None:
-        """`acquired` in UTC, which a time with no zone is taken to be."""
-        if self.acquired is None:
-            return None
-        try:
-            moment = datetime.fromisoformat(str(self.acquired))
-        except ValueError:
-            raise InputError(
-                f"--acquired is {self.acquired}. Give a date such as 2020-04-15, "
-                "or a time such as 2020-04-15T10:30Z."
-            ) from None
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        """`acquired` in UTC, unless it is a longer period than a day."""
+        return None if self.acquired is None else parse_date(str(self.acquired))
 
     def settings(self, tiling: TileSettings) -> Settings:
         return Settings(**tiling.describe(), decoder=self.decoder, precision=self.precision)

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from rsic_batch.errors import RsicError
+from rsic_batch.dates import parse_date, parse_period
+from rsic_batch.errors import InputError, RsicError
 from rsic_batch.layer.changes import refuse_changed_scenes
 from rsic_batch.layer.failures import Failure
 from rsic_batch.layer.imagery import find_scene, record_of, relative_path, scene_of
@@ -16,6 +17,7 @@ from rsic_batch.layer.manifest import SceneRecord
 from rsic_batch.layer.parts import part_name
 from rsic_batch.pipeline.identity import Holdings, Known, PixelCheck
 from rsic_batch.scenes import (
+    Query,
     Scene,
     Source,
     TileSettings,
@@ -102,15 +104,22 @@ def make_plan(
     settings: TileSettings,
     layer: Location,
     earlier: Sequence[SceneRecord],
-    acquired: datetime | None,
+    acquired: str | None,
     same_pixels: PixelCheck,
 ) -> Plan:
     """`earlier` are the layer's scenes, which keep their ids and grids wherever they are now.
 
-    `acquired` dates the scenes that have no date.
+    `acquired` chooses among a catalogue's items. A day or a time also dates scenes that have none.
     """
-    planner = _Planner(settings, layer, Known(earlier, layer, same_pixels), acquired)
-    return planner.plan(find_sources(arguments, settings.bands))
+    period = (None, None) if acquired is None else parse_period(acquired)
+    date = None if acquired is None else parse_date(acquired)
+    sources = find_sources(arguments, settings.bands, Query(settings.aoi, period))
+    if acquired and not date and not any(source.is_chosen for source in sources):
+        raise InputError(
+            f"--acquired is {acquired}. A period chooses among the items of a STAC catalogue or "
+            "search, and there are none. To date scenes, give a day such as 2020-04-15."
+        )
+    return _Planner(settings, layer, Known(earlier, layer, same_pixels), date).plan(sources)
 
 
 class _Planner:
@@ -143,6 +152,8 @@ class _Planner:
 
     def _examine(self, sources: list[Source]) -> list[_Found]:
         def attempt(source: Source) -> _Found | Failure:
+            if source.problem:
+                return Failure(scene=source.name, cause=source.problem)
             try:
                 return self._recognise(source)
             except RsicError as error:

@@ -22,10 +22,12 @@ from rsic_batch.scenes.settings import (
     parse_crs,
 )
 from rsic_batch.scenes.source import Source
+from rsic_batch.scenes.stac import Query
 from rsic_batch.scenes.tiles import Tiles, read_unit, read_window
 
 __all__ = [
     "MAX_TILES",
+    "Query",
     "Scene",
     "Source",
     "TileSettings",

@@ -25,34 +25,41 @@ _RASTER_SUFFIXES = {".tif", ".tiff", ".gtiff", ".jp2", ".j2k", ".vrt", ".img", "
 _PICTURE_SUFFIXES = {".jpg", ".jpeg", ".png"}
 _LIST_SUFFIXES = {".txt", ".lst", ".list"}
 _STAC_SUFFIXES = {".json", ".geojson"}
+_FILE_SUFFIXES = _RASTER_SUFFIXES | _PICTURE_SUFFIXES | _LIST_SUFFIXES | {".zip"}
+_API_PATH = re.compile(r"/(items(/[^/]+)?|search|collections/[^/]+)/?$")
 _WILDCARD = re.compile(r"[*?\[]")
 
 
 def find_sources(
-    arguments: Sequence[str | os.PathLike[str]], bands: Bands | None = None
+    arguments: Sequence[str | os.PathLike[str]],
+    bands: Bands | None = None,
+    query: stac.Query | None = None,
 ) -> list[Source]:
     """Every scene that the arguments name, in the order given, and each name once.
 
-    `bands` chooses among the files of a product that has one file a band.
+    `bands` chooses among the files of a product that has one file a band, and `query` among the
+    items of a STAC catalogue or search.
     """
     if not arguments:
         raise InputError("No scene was given. Name a raster file, a folder or a URL.")
     sources: dict[str, Source] = {}
     for argument in arguments:
-        for source in _expand(os.fspath(argument)):
+        for source in _expand(os.fspath(argument), query or stac.Query()):
             if sources.setdefault(source.name, source).hrefs != source.hrefs:
                 raise InputError(
                     f"Two scenes are both called {source.name} once their credentials and query "
                     "are removed. Give only one, or download them under different names."
                 )
+    if not sources:
+        raise InputError("No STAC item is within --aoi and --acquired. Widen them, or the search.")
     return join_bands(list(sources.values()), bands, cache(_rasters_in))
 
 
-def _expand(argument: str, in_list: bool = False) -> list[Source]:
+def _expand(argument: str, query: stac.Query, in_list: bool = False) -> list[Source]:
     document, _, item_id = argument.partition("#")
     if item_id and _is_stac(document) and (is_url(document) or Path(document).is_file()):
         document = hrefs.normalise(document)
-        return stac.sources(document, files.read(document), item_id)
+        return stac.sources(document, stac.Query(), item_id)
     href = hrefs.normalise(argument)
     prefix, file, inner = hrefs.split(href)
     path = hrefs.local_path(file)
@@ -62,10 +69,10 @@ def _expand(argument: str, in_list: bool = False) -> list[Source]:
             is_folder = prefix == "/vsizip/" and not hrefs.suffix(inner)
             return _scenes_among(_walk(href), href) if is_folder else [Source.of(href)]
         if web.is_web(href):
-            return _file(href, in_list)
+            return _file(href, query, in_list)
         # A path that exists wins over the pattern that it looks like: "scene[1].tif".
         if _WILDCARD.search(argument) and not (path and os.path.lexists(path)):
-            return _matches(path or href)
+            return _matches(path or href, query)
         if path:
             Path(path).stat()
             is_file = not Path(path).is_dir()
@@ -73,20 +80,20 @@ def _expand(argument: str, in_list: bool = False) -> list[Source]:
             is_file = True  # Planning checks it, and does so in parallel.
         elif not (is_file := locate(href).is_file()) and not locate(href).exists():
             raise FileNotFoundError
-        return _file(href, in_list) if is_file else _scenes_among(_walk(href), href)
+        return _file(href, query, in_list) if is_file else _scenes_among(_walk(href), href)
 
 
-def _file(href: str, in_list: bool = False) -> list[Source]:
+def _file(href: str, query: stac.Query, in_list: bool = False) -> list[Source]:
     if _is_stac(href):
-        return stac.sources(href, files.read(href))
+        return stac.sources(href, query)
     if hrefs.suffix(href) in _LIST_SUFFIXES and not in_list:
-        return _listed(href)
+        return _listed(href, query)
     if hrefs.suffix(href) == ".zip":
         return _scenes_among(_in_zip(href), href)
     return [Source.of(href)]
 
 
-def _listed(href: str) -> list[Source]:
+def _listed(href: str, query: stac.Query) -> list[Source]:
     """One argument a line. Relative paths start from the list's own folder."""
     content = files.read(href)
     try:
@@ -98,10 +105,11 @@ def _listed(href: str) -> list[Source]:
     entries = [re.sub(r"""^(["'])(.*)\1$""", r"\2", line) for line in lines if line[:1] not in "#"]
     if not entries:
         raise InputError(f"{public_name(href)} lists no scene. Put one path or URL on each line.")
-    return [s for entry in entries for s in _expand(hrefs.resolve(entry, href), in_list=True)]
+    listed = (hrefs.resolve(entry, href) for entry in entries)
+    return [source for each in listed for source in _expand(each, query, in_list=True)]
 
 
-def _matches(pattern: str) -> list[Source]:
+def _matches(pattern: str, query: stac.Query) -> list[Source]:
     """Brackets match themselves too, since folders have them in their names."""
     found: list[Source] = []
     if is_url(pattern):
@@ -111,10 +119,12 @@ def _matches(pattern: str) -> list[Source]:
         found = [file for file in _walk(folder) if _as_regex(pattern).fullmatch(file.name)]
     else:
         root = next(folder for folder in Path(pattern).parents if folder.is_dir())
-        rest = str(Path(pattern).relative_to(root))
+        rest = Path(pattern).relative_to(root).as_posix()
         if "**" in rest:  # glob would go round a link to a parent folder again and again.
             regex = _as_regex(rest, "(/.*)?")
-            paths = {p for p in _paths_under(root) if regex.fullmatch(str(p.relative_to(root)))}
+            paths = {
+                p for p in _paths_under(root) if regex.fullmatch(p.relative_to(root).as_posix())
+            }
         else:
             spellings = rest, rest.replace("[", "[[]")
             paths = {root / p for s in spellings for p in glob.glob(s, root_dir=root)}  # noqa: PTH207
@@ -122,7 +132,7 @@ def _matches(pattern: str) -> list[Source]:
             href = hrefs.normalise(str(path))
             found += _walk(href) if path.is_dir() else [Source.of(href)]
     if _is_stac(pattern) and found:
-        return [source for href in sorted(file.name for file in found) for source in _file(href)]
+        return [s for href in sorted(file.name for file in found) for s in _file(href, query)]
     return _scenes_among(found, pattern if is_url(pattern) else hrefs.from_path(pattern))
 
 
@@ -253,5 +263,5 @@ def _family(href: str) -> str:
 
 def _is_stac(href: str) -> bool:
     suffix = hrefs.suffix(href)
-    in_an_api = web.is_web(href) and re.search(r"/(items(/[^/]*)?|search)$", public_name(href))
-    return suffix in _STAC_SUFFIXES or bool(in_an_api and suffix not in _RASTER_SUFFIXES)
+    in_an_api = web.is_web(href) and _API_PATH.search(public_name(href))
+    return suffix in _STAC_SUFFIXES or bool(in_an_api and suffix not in _FILE_SUFFIXES)

@@ -15,7 +15,8 @@ from pyarrow import fs
 from rsic_batch.errors import InputError
 from rsic_batch.scenes import hrefs, web
 from rsic_batch.scenes.redaction import public_name
-from rsic_batch.storage import locate, with_retries
+from rsic_batch.storage import Expired, Refused, locate
+from rsic_batch.storage.faults import CredentialsError
 
 ReadRange = Callable[[int, int], bytes]  # Given an offset and a length.
 _MOST_NESTED = 16
@@ -36,7 +37,10 @@ def reading(href: str) -> Iterator[None]:
         else:
             cause = getattr(error, "strerror", None) or error
             message = f"{name} cannot be read: {cause}. Check the file and your access to it."
-        raise InputError(message) from None
+        if isinstance(error, CredentialsError):
+            raise Expired(f"{name} cannot be read: {error}.") from None
+        is_final = isinstance(error, FileNotFoundError | PermissionError)
+        raise (Refused if is_final else InputError)(message) from None
 
 
 def stamp(href: str) -> str:
@@ -81,8 +85,8 @@ def open_bytes(href: str) -> Iterator[tuple[int, ReadRange]]:
         if web.is_web(file):
             yield web.size_of(file), partial(web.download_range, file)
         elif (path := hrefs.local_path(file)) is None:
-            remote = stack.enter_context(with_retries(locate(file).open))
-            yield remote.size(), lambda at, count: with_retries(lambda: remote.read_at(count, at))
+            remote = stack.enter_context(locate(file).open())
+            yield remote.size(), lambda offset, length: remote.read_at(length, offset)
         elif in_local_zip(href):
             archive = _open_zip(path, stamp(file), os.getpid())
             entry = archive.getinfo(inner.lstrip("}/"))

@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote, urljoin
 
 from rsic_batch.scenes.redaction import public_name
 from rsic_batch.scenes.web import is_web
-from rsic_batch.storage import is_url, is_utf8
+from rsic_batch.storage import forward_slashes, is_url, is_utf8
 
 _NETWORK_PREFIXES = {"/vsis3/": "s3://", "/vsigs/": "gs://", "/vsicurl/": ""}
 _DRIVER = r"(?:NETCDF|HDF[45]\w*|ZARR|GPKG|GTIFF_DIR|NITF_IM|SENTINEL2_\w+)"
@@ -58,7 +58,7 @@ def normalise(typed: str) -> str:
 
 def from_path(path: str | Path) -> str:
     """The href of an absolute path."""
-    return str(path) if is_utf8(str(path)) else Path(path).as_uri()
+    return forward_slashes(path) if is_utf8(str(path)) else Path(path).as_uri()
 
 
 def local_path(file: str) -> str | None:
@@ -89,7 +89,7 @@ def resolve(written: str, document: str) -> str:
     if outer.prefix and not file.startswith("/"):
         return outer.prefix + outer.file + _beside(outer.inner, written)
     if path := local_path(outer.file):
-        return prefix + from_path(_beside(path, file)) + inner
+        return prefix + from_path(os.path.normpath(Path(path).parent / file)) + inner
     scheme, _, key = document.partition("://")
     return f"{prefix}{scheme}://{_beside(key, file)}{inner}"
 

@@ -1,14 +1,10 @@
 """A scene's stored values: opening it with GDAL, and reading it with the least decoding."""
 
 import math
-import os
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import cache
 from itertools import product, starmap
 from typing import Any
-from urllib.parse import urlsplit
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
@@ -18,17 +14,17 @@ from rasterio import DatasetReader
 from rasterio._err import CPLE_BaseError
 from rasterio.dtypes import dtype_rev, typename_fwd
 from rasterio.enums import Compression, Interleaving, MaskFlags
-from rasterio.env import set_gdal_config
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
 from rsic_batch.errors import InputError, RsicError
-from rsic_batch.scenes import hrefs, web
+from rsic_batch.scenes import files, hrefs
 from rsic_batch.scenes.gate import Gate, gate_of
-from rsic_batch.scenes.redaction import redact, redact_gdal_logs
+from rsic_batch.scenes.gdal import environment_for
+from rsic_batch.scenes.redaction import public_name, redact
 from rsic_batch.scenes.settings import MAX_BLOCK_BYTES
 from rsic_batch.scenes.source import Source
-from rsic_batch.storage import s3_endpoint
+from rsic_batch.storage import Refused
 
 Mask = NDArray[np.bool_]
 GDAL_ERRORS = (RasterioError, CPLE_BaseError)
@@ -37,24 +33,6 @@ _UNDECLARED_FILL = -9999  # No imagery goes this low; -9999, -32768 and -3.4e38 
 _CHUNK_PIXELS = 2**21
 _CHUNK_WIDTH = 4096
 _MOST_AVERAGED = 16  # Averaging more source pixels a side than this changes nothing visible.
-_SIDECARS = ".aux.xml,.msk,.ovr,.wld,.tfw,.tifw,.jgw,.pgw,.j2w,.rpb,_rpc.txt"
-_OPTIONS = {
-    # Otherwise the missing part of a cut-off JPEG comes back grey.
-    "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",
-    # Look for sidecar files by name: listing a folder of thousands for each scene is slower.
-    "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
-}
-_NETWORK_OPTIONS = {
-    "GDAL_HTTP_MAX_RETRY": str(web.ATTEMPTS - 1),
-    "GDAL_HTTP_RETRY_DELAY": "0.1",
-    "GDAL_HTTP_CONNECTTIMEOUT": str(web.TIMEOUT_S),
-    "GDAL_HTTP_LOW_SPEED_TIME": str(web.TIMEOUT_S),
-    "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
-    "CPL_VSIL_CURL_USE_HEAD": "NO",  # A URL signed for GET refuses HEAD.
-    "GDAL_HTTP_MERGE_CONSECUTIVE_RANGES": "YES",
-    # GDAL would remember a failed request, and fail every later attempt on that file.
-    "CPL_VSIL_CURL_NON_CACHED": "/vsicurl/:/vsis3/:/vsigs/",
-}
 
 
 class Raster:
@@ -198,17 +176,17 @@ def open_raster(source: Source, placed: bool = True) -> Iterator[Raster]:
 
     Parsing the CRS is most of the cost of opening a small file; `placed=False` skips it.
     """
-    _set_up_gdal()
     # PAM is the .aux.xml file, which may hold nodata. "@" lets other drivers ignore the option.
     open_options = {} if placed else {"@GEOREF_SOURCES": "PAM"}
     paths = [hrefs.gdal_path(href) for href in source.hrefs]
     gate = None
     if any(map(hrefs.is_remote, source.hrefs)) or any(map(hrefs.is_remote, source.members)):
         gate = gate_of("VRT" if source.is_vrt else source.name)  # VRTs may share members.
-    with gate.alone() if gate else nullcontext(), rasterio.Env(**_options(source)):
+    with gate.alone() if gate else nullcontext(), environment_for(source):
         try:
             dataset = rasterio.open(paths[0] if len(paths) == 1 else _stack(paths), **open_options)
         except GDAL_ERRORS as error:
+            _raise_if_refused(source, error)
             raise InputError(
                 f"{source.name} cannot be opened as a raster ({_root_cause(error)}). "
                 "Give an intact GeoTIFF, JPEG 2000, VRT or other image that GDAL reads."
@@ -217,57 +195,30 @@ def open_raster(source: Source, placed: bool = True) -> Iterator[Raster]:
             with dataset:
                 yield Raster(dataset, source.name, gate)
         except GDAL_ERRORS as error:
+            _raise_if_refused(source, error)
             raise RsicError(
                 f"The pixels of {source.name} cannot be read ({_root_cause(error)}). "
                 "The file is cut off, damaged or out of reach: restore it and run again."
             ) from None
 
 
-@cache
-def _set_up_gdal() -> None:
-    """What holds for the whole process, from the first raster that it opens."""
-    redact_gdal_logs()
-    warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # Planning says it better.
-    if "GDAL_CACHEMAX" not in os.environ:
-        # The default is 5% of the machine's memory in every process, for blocks that are read once.
-        set_gdal_config("GDAL_CACHEMAX", 128 * 2**20)
-
-
-def _options(source: Source) -> dict[str, str]:
-    """Only those that can matter, since each costs time at every opening. The user's own win."""
-    options, href = _OPTIONS, hrefs.split(source.hrefs[0]).file
-    is_mosaic = source.is_vrt
-    if is_mosaic or any(map(hrefs.is_remote, source.hrefs)):
-        options = options | _NETWORK_OPTIONS | _endpoints()
-    # A web address names one file, and its signature would not fit a sidecar.
-    if web.is_web(href) or not (source.may_have_sidecars or is_mosaic):
-        options = options | {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"}
-    elif source.is_remote and not is_mosaic:  # GDAL would try dozens of names, a request each.
-        endings = f"{href[-3:]},{_SIDECARS}"
-        options = options | {"CPL_VSIL_CURL_ALLOWED_EXTENSIONS": endings}
-    return {key: value for key, value in options.items() if key not in os.environ}
+def _raise_if_refused(source: Source, error: BaseException) -> None:
+    """GDAL reports a missing or forbidden file as a damaged one, so the server is asked."""
+    cause = _root_cause(error)
+    named = [m for m in source.members if public_name(m).rpartition("/")[2] in cause]
+    for href in filter(hrefs.is_remote, [*source.hrefs, *named[:1]]):
+        try:
+            files.stamp(href)
+        except Refused:
+            raise
+        except InputError:
+            return  # It is out of reach, perhaps not for long.
 
 
 def _root_cause(error: BaseException) -> str:
     while error.__cause__:
         error = error.__cause__
     return redact(str(error)).strip().rstrip(".")
-
-
-def _endpoints() -> dict[str, str]:
-    """The standard variables for other bucket servers, under the names that GDAL knows."""
-    options: dict[str, str] = {}
-    if url := s3_endpoint():
-        parts = urlsplit(url)
-        options |= {
-            "AWS_S3_ENDPOINT": parts.netloc + parts.path.rstrip("/"),
-            "AWS_HTTPS": "YES" if parts.scheme == "https" else "NO",
-            "AWS_VIRTUAL_HOSTING": "FALSE",
-        }
-    if host := os.environ.get("STORAGE_EMULATOR_HOST"):
-        url = host if web.is_web(host) else f"http://{host}"
-        options |= {"CPL_GS_ENDPOINT": f"{url.rstrip('/')}/", "GS_NO_SIGN_REQUEST": "YES"}
-    return options
 
 
 def _stack(paths: Sequence[str]) -> str:

@@ -44,6 +44,9 @@ class Source(BaseModel, frozen=True):
     may_have_sidecars: bool = Field(default=True, exclude=True)
     # One file of a product whose red, green and blue files cannot be told or found.
     is_one_band: bool = Field(default=False, exclude=True)
+    # One of a catalogue's items, and why it cannot be captioned if that is already known.
+    is_chosen: bool = Field(default=False, exclude=True)
+    problem: str | None = Field(default=None, exclude=True)
 
     @classmethod
     def of(cls, href: str) -> "Source":

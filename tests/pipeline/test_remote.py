@@ -2,16 +2,20 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from pyarrow import fs
 
 from rsic_batch import InputError, RsicError
+from rsic_batch.api import caption as api
 from rsic_batch.inference.folder import CHECKED_FILES, INFO
 from rsic_batch.layer import lock
 from rsic_batch.layer.status import status
+from rsic_batch.pipeline.fill import fill_layer
 from rsic_batch.storage import locate
 from tests.pipeline.rig import ROOT, assert_each_tile_once, rows_of, scene, wait_for
+from tests.scenes.catalogues import numbered, page, save
 
 
 @contextmanager
@@ -117,3 +121,33 @@ def test_a_flaky_web_server_is_read_and_its_signature_never_kept(caption, tmp_pa
     assert rows.tile_id.is_unique
     assert "SECRET" not in result.out + result.err
     assert not any(b"SECRET" in file.read_bytes() for file in layer.glob("_*.*json"))
+
+
+def test_a_run_stops_when_its_signature_expires_and_resumes_with_a_new_one(caption, tmp_path):
+    scene(tmp_path / "a.tif", 16, 32)
+    layer = tmp_path / "layer"
+
+    def expiring(*arguments):
+        (tmp_path / "SECRET").touch()
+        return fill_layer(*arguments)
+
+    with server("scenes/file_server.py", tmp_path) as host:
+        with mock.patch.object(api, "fill_layer", expiring):
+            result = caption(f"http://{host}/a.tif?signature=SECRET", "-o", layer)
+        assert (result.status, status(layer).failed, status(layer).pending) == (1, 0, 512)
+        assert "signature has expired" in " ".join(result.err.split())
+        assert "SECRET" not in result.err
+        assert caption(f"http://{host}/a.tif?signature=new", "-o", layer).status == 0
+    assert_each_tile_once(layer, 512)
+
+
+def test_a_catalogue_is_captioned_for_a_period_and_its_unusable_items_are_listed(caption, tmp_path):
+    for number in (1, 2):
+        scene(tmp_path / f"{number}.tif", 1, 1)
+    items = [numbered(1), numbered(2), numbered(3) | {"assets": {}}]
+    arguments = "-o", tmp_path / "layer", "--acquired", "2021-01-02/", "--json"
+    result = caption(save(tmp_path / "found.json", page(items)), *arguments)
+    assert list(rows_of(tmp_path / "layer").scene) == [str(tmp_path / "2.tif")]
+    assert [Path(each["scene"]).name for each in result.json["failures"]] == ["found.json#i3"]
+    result = caption(tmp_path / "1.tif", *arguments)
+    assert (result.status, "A period chooses" in result.err) == (2, True)

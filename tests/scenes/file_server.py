@@ -1,7 +1,7 @@
 """Serves a folder on loopback as a bucket's signed URLs do, and prints its port.
 
 In the query, `flaky` fails every second request, `shaky` is slow to fail every third, and `whole`
-ignores ranges.
+ignores ranges. A signature has expired once the folder holds a file of its name.
 """
 
 import re
@@ -18,7 +18,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         name, _, query = self.path.partition("?")
         file = Path(sys.argv[1], name.lstrip("/"))
-        if "signature=" not in query:
+        signature = re.search(r"signature=(\w+)", query)
+        if not signature or Path(sys.argv[1], signature[1]).exists():
             return self.send_error(403)
         if "flaky" in query and next(flaky_requests) % 2 == 0:
             return self.send_error(503)

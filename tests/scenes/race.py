@@ -4,12 +4,12 @@ import faulthandler
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from rsic_batch.scenes import raster, read_unit
+from rsic_batch.scenes import gdal, read_unit
 from rsic_batch.storage import with_retries
 from tests.scenes.rasters import plan
 
 if __name__ == "__main__":
-    raster._NETWORK_OPTIONS |= {"GDAL_HTTP_RETRY_DELAY": "0.001", "GDAL_HTTP_MAX_RETRY": "12"}
+    gdal._NETWORK_OPTIONS |= {"GDAL_HTTP_RETRY_DELAY": "0.001", "GDAL_HTTP_MAX_RETRY": "12"}
     scene = plan(sys.argv[1])
 
     def read(_):

@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import zipfile
@@ -8,11 +7,10 @@ from unittest import mock
 import numpy as np
 import pytest
 import rasterio.shutil
-from rasterio.transform import from_origin
 
 from rsic_batch.errors import InputError
-from rsic_batch.scenes import files, find_sources, open_scene, read_window
-from tests.scenes.rasters import NORTH, WEST, cut, difference, ground, plan, read, read_scene, write
+from rsic_batch.scenes import files, find_sources, open_scene
+from tests.scenes.rasters import cut, ground, plan, read_scene, write
 
 GROUND = ground(128, 128)
 
@@ -90,76 +88,6 @@ def test_content_is_told_from_a_small_part_of_a_large_file(tmp_path, monkeypatch
         contents.append(find_sources([write(tmp_path / f"{seed}.tif", pixels)])[0].content)
     assert contents[0].files != contents[1].files
     assert sum(counts) < 2 * pixels.size / 2
-
-
-def item(name, assets, **properties):
-    return {
-        "type": "Feature",
-        "stac_version": "1.0.0",
-        "id": name,
-        "geometry": None,
-        "links": [],
-        "properties": properties or {"datetime": "2021-06-01T10:00:00Z"},
-        "assets": assets | {"thumbnail": {"href": "small.tif"}},
-    }
-
-
-def save(path, content):
-    path.write_text(json.dumps(content))
-    return path
-
-
-def test_an_item_with_colours_in_one_asset(tmp_path):
-    write(tmp_path / "a.tif", GROUND[::-1])
-    bands = [{"common_name": name} for name in ("blue", "green", "red")]
-    path = save(tmp_path / "i.json", item("i", {"image": {"href": "./a.tif", "eo:bands": bands}}))
-    scene = plan(path)
-    assert (scene.name, scene.acquired.year) == (str(tmp_path / "a.tif"), 2021)
-    assert np.array_equal(read(path).pixels, cut(GROUND))
-
-
-def test_an_item_with_colours_in_three_assets_of_two_pixel_sizes(tmp_path):
-    write(tmp_path / "4.tif", GROUND[:1])
-    write(tmp_path / "3.tif", GROUND[1:2])
-    write(tmp_path / "2.tif", GROUND[2:, ::2, ::2], from_origin(WEST, NORTH, 1, 1))
-    assets = {
-        "B02": {"href": "2.tif", "eo:bands": [{"name": "B02", "common_name": "blue"}]},
-        "B03": {"href": "3.tif", "bands": [{"eo:common_name": "green"}]},
-        "nir": {"href": "8.tif"},
-        "red": {"href": "4.tif"},
-    }
-    path = save(tmp_path / "i.json", item("i", assets))
-    tiles, name = read(path), plan(path).name
-    assert difference(tiles.pixels, cut(GROUND)) < 2
-    assert name == f"{path}#i"
-    assert np.array_equal(read_window(open_scene(name), 0, 0, 64, 64, size=64), tiles.pixels[0])
-
-
-def test_a_collection_gives_each_item_with_its_date(tmp_path):
-    period = {"start_datetime": "2019-01-01T00:00:00Z", "end_datetime": "2020-01-01T00:00:00Z"}
-    items = [
-        item("a", {"nir": {"href": "n.tif"}, "visual": {"href": "a.tif"}}),
-        item("b", {"data": {"href": "b.jp2"}}, datetime=None, **period),
-    ]
-    path = save(tmp_path / "all.geojson", {"type": "FeatureCollection", "features": items})
-    sources = find_sources([path])
-    assert [(Path(s.name).name, s.acquired.year) for s in sources] == [
-        ("a.tif", 2021),
-        ("b.jp2", 2019),
-    ]
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ([1], "not a STAC item"),
-        ({"type": "Feature", "properties": {}}, "not a STAC item"),
-        (item("radar", {"vv": {"href": "vv.tif"}, "vh": {"href": "vh.tif"}}), "it has: vv, vh"),
-    ],
-)
-def test_a_document_without_colour_imagery_is_refused(tmp_path, content, message):
-    with pytest.raises(InputError, match=message):
-        find_sources([save(tmp_path / "i.json", content)])
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-8"])

@@ -5,9 +5,7 @@ import shutil
 import subprocess
 import sys
 import traceback
-from contextlib import contextmanager
 from pathlib import Path
-from subprocess import PIPE
 
 import boto3
 import numpy as np
@@ -19,6 +17,7 @@ from hypothesis import strategies as st
 from rsic_batch.errors import InputError, RsicError
 from rsic_batch.scenes import find_sources, read_unit, redact
 from tests.scenes.rasters import cut, ground, plan, read, read_scene, write
+from tests.servers import listening
 
 GROUND = ground(512, 512)
 ROOT = Path(__file__).parents[2]
@@ -33,16 +32,6 @@ def folder(tmp_path_factory):
     (folder / "text.tif").write_text("hello")
     (folder / "list.txt").write_text(f"bucket/in/a.tif{SIGNED}\n")
     return folder
-
-
-@contextmanager
-def listening(*arguments):
-    """A server in its own process, because rasterio holds the GIL during some requests."""
-    with subprocess.Popen([sys.executable, *arguments], stdin=PIPE, stdout=PIPE) as process:
-        try:
-            yield f"http://127.0.0.1:{int(process.stdout.readline())}"
-        finally:
-            process.terminate()
 
 
 @pytest.fixture(scope="module")

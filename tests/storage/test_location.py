@@ -1,12 +1,13 @@
-import os
+import ntpath
 import pickle
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
 
-from rsic_batch import InputError, storage
-from rsic_batch.storage import locate
+from rsic_batch import InputError
+from rsic_batch.storage import locate, location
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -31,9 +32,11 @@ def test_unusable_urls_are_refused_without_quoting_them(url):
     assert "SECRET" not in str(refusal.value)
 
 
-def test_with_keys_no_region_is_looked_up_and_no_metadata_asked_for():
-    keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
-    with mock.patch.dict(os.environ, keys, clear=True), mock.patch.object(storage, "fs") as arrow:
-        assert locate("s3://never-opened/a").filesystem is arrow.S3FileSystem.return_value
-        assert os.environ["AWS_EC2_METADATA_DISABLED"] == "true"
-    arrow.resolve_s3_region.assert_not_called()
+@pytest.mark.parametrize("typed", [r"C:\data\Town.GPKG", "file:///C:/data/old/../Town.GPKG"])
+def test_a_windows_path_is_split_at_its_folders(typed, monkeypatch):
+    monkeypatch.setattr(location, "os", SimpleNamespace(path=ntpath, sep="\\"))
+    file = locate(typed)
+    assert (file.name, file.suffix) == ("Town.GPKG", ".gpkg")
+    assert file.parent / file.name == file
+    assert PureWindowsPath(file.parent.path) == PureWindowsPath("C:/data")
+    assert (file.parent.parent.path, (file.parent.parent / "a").path) == ("C:/", "C:/a")

@@ -1,29 +1,22 @@
-"""Files and folders, on a disk or in an `s3://` or `gs://` bucket, behind one small class."""
+"""A file or folder, wherever it is."""
 
+import io
 import os
 import re
 import shutil
-import time
 import uuid
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 from pyarrow import fs
 
-from rsic_batch.errors import InputError, RsicError
+from rsic_batch.errors import InputError
+from rsic_batch.storage import gcs
 
 TEMPORARY_PREFIX = "_tmp-"
-_PARALLEL_REQUESTS = 16
-_S3_ATTEMPTS = 6
-_GCS_RETRY_LIMIT = timedelta(minutes=1)
-_RETRY_DELAYS_S = (0.1, 0.5, 2.0)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -45,11 +38,12 @@ def moved_paths(path: str, near: "Location") -> Iterator[str]:
     folders = [Path(near.path), *Path(near.path).parents] if near.is_local else []
     for start in range(len(names)):
         ending = "/".join(names[start:])
-        yield from (f"{str(folder).rstrip('/')}/{ending}" for folder in folders)
+        yield from (f"{forward_slashes(folder).rstrip('/')}/{ending}" for folder in folders)
 
 
-def s3_endpoint() -> str | None:
-    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+def forward_slashes(path: str | Path) -> str:
+    """Windows takes them too, so every path and URL here is split in one way."""
+    return str(path).replace(os.sep, "/")
 
 
 def locate(location: "str | os.PathLike[str] | Location") -> "Location":
@@ -58,10 +52,10 @@ def locate(location: "str | os.PathLike[str] | Location") -> "Location":
         path = os.path.realpath(Path(str(location)).expanduser())
         if not is_utf8(path):
             raise InputError(f"The path {os.fsencode(path)!r} is not UTF-8. Give another.")
-        return Location(path)
+        return Location(forward_slashes(path))
     scheme, _, rest = str(location).partition("://")
     if scheme == "file":
-        return locate(rest)
+        return locate(rest[1:] if os.path.splitdrive(rest[1:])[0].endswith(":") else rest)
     if scheme not in ("s3", "gs"):
         raise InputError(f"{scheme}:// cannot be used here. Give a path, or an s3:// or gs:// URL.")
     if "@" in rest.partition("/")[0] or "?" in rest:
@@ -69,45 +63,6 @@ def locate(location: "str | os.PathLike[str] | Location") -> "Location":
             f"An {scheme}:// URL must hold no credentials or query. Put keys in the environment."
         )
     return Location(f"{scheme}://{rest.rstrip('/')}")
-
-
-@contextmanager
-def storage_errors(
-    verb: str, location: object, kind: type[RsicError] = InputError
-) -> Iterator[None]:
-    """Turn a refusal by the disk or the bucket into a message for the user."""
-    try:
-        yield
-    except OSError as error:
-        fix = "keys, region and bucket" if is_url(location) else "permissions and free space"
-        raise kind(
-            f"Cannot {verb} {location}: {error.strerror or error}. Check the {fix}, then run again."
-        ) from error
-
-
-@contextmanager
-def mapper(remote: bool) -> Iterator[Callable[..., Iterator[Any]]]:
-    """Gives `map`, in threads if the work is over a network, where the time goes in waiting."""
-    if not remote:
-        yield map
-        return
-    pool = ThreadPoolExecutor(_PARALLEL_REQUESTS)
-    try:
-        yield pool.map
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def with_retries[Result](request: Callable[[], Result]) -> Result:
-    """For the network faults that a client library does not retry by itself."""
-    for delay in _RETRY_DELAYS_S:
-        try:
-            return request()
-        except FileNotFoundError:
-            raise
-        except (OSError, RsicError):
-            time.sleep(delay)
-    return request()
 
 
 @dataclass(frozen=True)
@@ -120,11 +75,15 @@ class Location:
         return self.url
 
     def __truediv__(self, name: str) -> "Location":
-        return Location(f"{self.url}/{name}")
+        return Location(f"{self.url.removesuffix('/')}/{name}")
 
     @property
     def is_local(self) -> bool:
         return not is_url(self.url)
+
+    @property
+    def is_s3(self) -> bool:
+        return self.url.startswith("s3://")
 
     @property
     def name(self) -> str:
@@ -137,6 +96,8 @@ class Location:
 
     @property
     def parent(self) -> "Location":
+        if self.is_local:
+            return Location(os.path.dirname(self.url))  # noqa: PTH120
         return Location(self.url.rpartition("/")[0])
 
     @property
@@ -148,13 +109,11 @@ class Location:
     def filesystem(self) -> fs.FileSystem:
         if self.is_local:
             return fs.LocalFileSystem()
-        if self.url.startswith("gs://"):
-            return _gcs(os.environ.get("STORAGE_EMULATOR_HOST"))
-        return _s3(
-            self.path.partition("/")[0],
-            s3_endpoint(),
-            os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"),
-        )
+        if self.is_s3:
+            from rsic_batch.storage import s3  # botocore is slow to import.
+
+            return s3.filesystem()
+        return gcs.filesystem()
 
     def info(self) -> fs.FileInfo:
         return self.filesystem.get_file_info(self.path)
@@ -175,15 +134,37 @@ class Location:
         return self.filesystem.open_input_file(self.path)
 
     def read(self) -> bytes:
-        def once() -> bytes:
-            with self.open() as file:
-                return bytes(file.read())
+        return self.read_versioned()[0]
 
-        # Arrow gives up at once when an error's text is longer than the object that it asked for.
-        return once() if self.is_local else with_retries(once)
+    def read_versioned(self) -> tuple[bytes, str | None]:
+        """The content and, in S3, the version to give to `publish_over`."""
+        if self.is_s3:
+            from rsic_batch.storage import s3
+
+            return s3.download(self.path)
+        with self.open() as file:
+            return bytes(file.read()), None
+
+    def publish_over(self, version: str | None, content: bytes) -> bool:
+        """Write if the file still has `version`, or for None if there is no file; say whether.
+
+        A store that knows no conditions always writes.
+        """
+        if self.is_s3:
+            from rsic_batch.storage import s3
+
+            return s3.upload_if(self.path, content, version)
+        self.publish(content)
+        return True
 
     def publish(self, content: bytes | Path) -> None:
         """Write bytes, or copy a local file, so that readers see all of it or none of it."""
+        if self.is_s3:
+            from rsic_batch.storage import s3
+
+            with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
+                s3.upload(self.path, file)
+            return
         if not self.is_local:
             # An object appears only when its upload completes.
             data = content if isinstance(content, bytes) else _mapped(content)
@@ -222,36 +203,3 @@ def _has_utf8_name(entry: fs.FileInfo) -> bool:
 def _mapped(file: Path) -> pa.Buffer:
     with pa.memory_map(str(file)) as source:
         return source.read_buffer()
-
-
-@cache
-def _s3(bucket: str, endpoint: str | None, region: str | None) -> fs.FileSystem:
-    has_keys = "AWS_ACCESS_KEY_ID" in os.environ
-    anonymous = os.environ.get("AWS_NO_SIGN_REQUEST", "").lower() in ("yes", "true", "1")
-    if has_keys or anonymous:
-        # Otherwise the AWS SDK asks the instance metadata address for a region.
-        os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
-    if not (region or endpoint or has_keys):
-        region = fs.resolve_s3_region(bucket)
-    return fs.S3FileSystem(
-        anonymous=anonymous,
-        region=region,
-        endpoint_override=endpoint,
-        allow_delayed_open=True,  # A small file is then one request, not three.
-        connect_timeout=10,
-        request_timeout=60,
-        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=_S3_ATTEMPTS),
-    )
-
-
-@cache
-def _gcs(emulator: str | None) -> fs.FileSystem:
-    if not emulator:
-        return fs.GcsFileSystem(retry_time_limit=_GCS_RETRY_LIMIT)
-    scheme, _, host = emulator.rpartition("://")
-    return fs.GcsFileSystem(
-        anonymous=True,
-        scheme=scheme or "http",
-        endpoint_override=host,
-        retry_time_limit=_GCS_RETRY_LIMIT,
-    )
