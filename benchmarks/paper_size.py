@@ -24,9 +24,10 @@ from benchmarks.plain_decoding import PlainCaptioner, Stock
 from rsic_batch.models.backends.cpu import pack_linear_layers
 from rsic_batch.models.backends.fast_encoder import FastEncoder
 from rsic_batch.models.backends.hardware import Hardware
+from rsic_batch.models.backends.hugging_face import HuggingFaceModel
 from rsic_batch.models.decoder.beam_search import Stepper, beam_search
 from rsic_batch.models.decoder.captioner import Captioner
-from rsic_batch.models.decoder.language_model import LanguageModel, Prompt
+from rsic_batch.models.decoder.language_model import Prompt
 from rsic_batch.models.decoder.lstm import LstmDecoder
 from rsic_batch.models.decoder.vocabulary import Vocabulary
 from rsic_batch.models.encoder import Encoder
@@ -102,7 +103,7 @@ class Model:
 
     def captioner(self, hardware: Hardware) -> Captioner:
         where = hardware.device, hardware.dtype
-        language = LanguageModel(deepcopy(self.network), self.trace.pieces).to(*where)
+        language = HuggingFaceModel(deepcopy(self.network), self.trace.pieces).to(*where)
         vocabulary = Vocabulary(None, self.trace.pieces)
         return Captioner(deepcopy(self.decoder).to(*where), vocabulary, language, hardware)
 

@@ -14,6 +14,7 @@ from rsic_batch.inference.generate import Generator
 from rsic_batch.inference.networks import load_captioner, load_encoder
 from rsic_batch.models.backends.fast_encoder import FastEncoder
 from rsic_batch.models.backends.hardware import Hardware
+from rsic_batch.models.backends.hugging_face import HuggingFaceModel
 from rsic_batch.models.decoder.captioner import Captioner, Prefilled
 from rsic_batch.models.decoder.language_model import Prompt
 from rsic_batch.models.decoder.vocabulary import START
@@ -37,7 +38,7 @@ class PlainBatch(Prefilled):
     def __init__(
         self, captioner: PlainCaptioner, regions: Tensor, prompts: Sequence[Prompt]
     ) -> None:
-        assert captioner.language
+        assert isinstance(captioner.language, HuggingFaceModel)
         self.decoder, self.language = captioner.decoder, captioner.language
         self.regions, self._kind = regions, captioner.stepper
         self.memory = self.decoder.attention.prepare(regions)

@@ -76,10 +76,10 @@ def record(data: Path, model: str | None, tiles: int) -> dict[str, Tensor]:
     neighbours = [id for result in results for id in result.captions.neighbour_id]
     texts = {id: real.get(id) or next(stand_ins) for id in dict.fromkeys(neighbours)}
     prompts = [". ".join(sorted(set(texts[id]))) + "." for id in neighbours]
-    pieces = captioner.vocabulary.tokenizer(prompts, truncation=True, max_length=_PROMPT_TOKENS)
+    pieces = [captioner.vocabulary.prompt(text, _PROMPT_TOKENS) for text in prompts]
     sentences = [text for texts in scored for text in texts]
     return {key: torch.cat([step[key] for step in steps]).cpu() for key in steps[0]} | {
-        "prompts": pad_sequence([torch.tensor(row) for row in pieces.input_ids], True, -1),
+        "prompts": pad_sequence([torch.tensor(row) for row in pieces], True, -1),
         "pieces": torch.tensor(captioner.vocabulary.pieces),
         "scored_tiles": torch.tensor([tile for tile, texts in enumerate(scored) for _ in texts]),
         "scored_tokens": captioner.vocabulary.encode(sentences, captioner.spec.max_tokens),

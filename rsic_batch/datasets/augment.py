@@ -91,7 +91,7 @@ def augment(
 def not_ground(tile: Tensor, kind: OutlierKind, rng: Generator) -> Tensor:
     """Something drawn from this tile that is no natural-colour picture of it."""
     image = _OUTLIERS[kind](_to_float(tile), rng).clamp(0, 1)
-    if kind != "noise" and rng.random() < 0.4:
+    if kind not in ("cloud", "noise") and rng.random() < 0.4:
         image = _change_resolution(image, rng).clamp(0, 1)
     image = _compress(image, rng) if rng.random() < 0.4 else image
     return _to_tile(_cut_edge(image, rng) if rng.random() < 0.12 else image)

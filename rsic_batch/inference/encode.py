@@ -16,8 +16,11 @@ from numpy.typing import NDArray
 from platformdirs import user_cache_path
 from torch import Tensor, nn
 
+from rsic_batch.inference.folder import ENCODER, ModelFolder
+from rsic_batch.inference.networks import load_encoder
 from rsic_batch.inference.stage import Stage, timed
 from rsic_batch.models.backends.fast_encoder import EncoderOutput, FastEncoder
+from rsic_batch.models.backends.folding import fold_batch_norms
 from rsic_batch.models.backends.hardware import Hardware
 from rsic_batch.models.encoder import Backbone, Encoder, Maps
 from rsic_batch.onnx import open_session
@@ -41,30 +44,49 @@ class Encode(Stage):
         return self.fast(pixels, self._neck, torch.tensor(coarse))
 
 
-def fastest_encoder(encoder: Encoder, hardware: Hardware, checksum: str = "") -> FastEncoder:
-    """Takes over `encoder`. With its weights' `checksum`, the graph is kept for the next run."""
-    large = sum(weight.numel() for weight in encoder.parameters()) > _WEIGHTS_WORTH_BFLOAT16
-    if hardware.device.type != "cpu" or (large and hardware.dtype == torch.bfloat16):
-        return FastEncoder(encoder, hardware)
-    exact = replace(hardware, dtype=torch.float32, encoder_batch=_TILES_AT_ONCE)
-    fast = FastEncoder(encoder, exact)
-    graph = _kept(encoder, checksum) if checksum else _exported(encoder)
-    fast.backbone = _OnnxBackbone(graph, hardware.dtype)
-    return fast
+def fastest_encoder(encoder: Encoder, hardware: Hardware) -> FastEncoder:
+    """Takes over `encoder`."""
+    if _suits_onnx(sum(weight.numel() for weight in encoder.parameters()), hardware):
+        encoder.backbone = _OnnxBackbone(_exported(encoder), hardware.dtype)
+        hardware = _for_onnx(hardware)
+    return FastEncoder(encoder, hardware)
 
 
-class _OnnxBackbone:
+def load_fastest_encoder(model: ModelFolder, hardware: Hardware) -> FastEncoder:
+    """The same, but the graph is kept, so that the next run needs no timm."""
+    if not _suits_onnx((model.path / ENCODER).stat().st_size // 2, hardware):
+        return FastEncoder(load_encoder(model), hardware)
+    backbone = _OnnxBackbone(_kept(model), hardware.dtype)
+    return FastEncoder(load_encoder(model, backbone), _for_onnx(hardware))
+
+
+def _suits_onnx(weights: int, hardware: Hardware) -> bool:
+    worth_bfloat16 = weights > _WEIGHTS_WORTH_BFLOAT16 and hardware.dtype == torch.bfloat16
+    return hardware.device.type == "cpu" and not worth_bfloat16
+
+
+def _for_onnx(hardware: Hardware) -> Hardware:
+    return replace(hardware, dtype=torch.float32, encoder_batch=_TILES_AT_ONCE)
+
+
+class _OnnxBackbone(Backbone):
     """Runs in float32, and gives `dtype`. Each thread takes whole tiles, so none waits."""
 
     def __init__(self, graph: bytes, dtype: torch.dtype) -> None:
+        nn.Module.__init__(self)
+        self.network = nn.Identity()  # The weights are in the graph.
         self._session, self._dtype = open_session(graph), dtype
         self._pool = ThreadPoolExecutor(torch.get_num_threads())
+        blank = np.zeros(self._session.get_inputs()[0].shape[1:], np.uint8)
+        self.fine_size, self.coarse_size = (each.shape[1] for each in self._run(blank))
 
-    def __call__(self, tiles: Tensor) -> Maps:
-        planes = tiles.permute(0, 3, 1, 2).numpy()
-        outputs = self._pool.map(lambda p: self._session.run(None, {"planes": p[None]}), planes)
+    def forward(self, tiles: Tensor) -> Maps:
+        outputs = self._pool.map(self._run, tiles.permute(0, 3, 1, 2).numpy())
         maps = (torch.from_numpy(np.concatenate(each)) for each in zip(*outputs, strict=True))
         return Maps(*(each.to(self._dtype, memory_format=torch.channels_last) for each in maps))
+
+    def _run(self, planes: NDArray[np.uint8]) -> list[NDArray[np.float32]]:
+        return list(self._session.run(None, {"planes": planes[None]}))
 
 
 class _OnPlanes(nn.Module):
@@ -78,12 +100,12 @@ class _OnPlanes(nn.Module):
         return self.backbone(planes.permute(0, 2, 3, 1))
 
 
-def _kept(encoder: Encoder, checksum: str) -> bytes:
-    name = f"{checksum[:32]}-{encoder.spec.tile_size}-planes.onnx"
+def _kept(model: ModelFolder) -> bytes:
+    name = f"{model.info.checksums[ENCODER][:32]}-{model.info.tile_size}-planes.onnx"
     cached = locate(user_cache_path("rsic-batch") / "encoders" / name)
     with suppress(OSError):
         return cached.read()
-    graph = _exported(encoder)
+    graph = _exported(load_encoder(model))
     with suppress(OSError):
         cached.publish(graph)
     return graph
@@ -91,7 +113,8 @@ def _kept(encoder: Encoder, checksum: str) -> bytes:
 
 def _exported(encoder: Encoder) -> bytes:
     graph, size = io.BytesIO(), encoder.spec.tile_size
-    network, planes = _OnPlanes(encoder.backbone), torch.zeros(1, 3, size, size, dtype=torch.uint8)
+    network = _OnPlanes(fold_batch_norms(encoder.backbone))
+    planes = torch.zeros(1, 3, size, size, dtype=torch.uint8)
     # The tracing exporter warns that it is the old one; the new one takes ten times as long.
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(network, (planes,), graph, input_names=["planes"], dynamo=False)  # type: ignore[arg-type]

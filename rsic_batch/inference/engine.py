@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from rsic_batch.choices import Decoder, Precision
 from rsic_batch.inference.captions import Captions
-from rsic_batch.inference.encode import Encode, fastest_encoder
-from rsic_batch.inference.folder import ENCODER, GALLERY, PROBE, ModelFolder
+from rsic_batch.inference.encode import Encode, load_fastest_encoder
+from rsic_batch.inference.folder import GALLERY, PROBE, ModelFolder
 from rsic_batch.inference.generate import Generator
 from rsic_batch.inference.heads import Heads, Probe
 from rsic_batch.inference.lessons import Lessons
-from rsic_batch.inference.networks import load_captioner, load_encoder
+from rsic_batch.inference.networks import load_captioner
 from rsic_batch.inference.rerank import Evidence, Reranker
 from rsic_batch.inference.retrieve import Query, Retriever
 from rsic_batch.models.backends.cpu import keep_few_kernels, pack_linear_layers
@@ -105,11 +105,10 @@ class CaptionEngine:
                     captioner.reset_cache()
 
     def _load_networks(self, model: ModelFolder) -> tuple[Encode, Generator]:
-        encoder, captioner = load_encoder(model), None
+        fast, captioner = load_fastest_encoder(model, self.hardware), None
         if self.decoder != "retrieval":
-            captioner = load_captioner(model, encoder, self.hardware)
+            captioner = load_captioner(model, fast.encoder, self.hardware, lean=True)
             if captioner.language:
                 pack_linear_layers(captioner.language.network)
-        fast = fastest_encoder(encoder, self.hardware, model.info.checksums[ENCODER])
         neck = captioner.decoder.neck if captioner else None
         return Encode(fast, neck), Generator(captioner, model.info)

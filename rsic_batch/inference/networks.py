@@ -1,33 +1,25 @@
 """Save and load the networks of a model folder."""
 
-import os
-from contextlib import suppress
-from functools import partial
-from typing import Any
+from contextlib import nullcontext
 
 import torch
 from safetensors.torch import load, save
 from torch import Tensor, nn
-from transformers import AutoModel, AutoTokenizer, PreTrainedTokenizerBase
-from transformers.utils import logging
 
 from rsic_batch.errors import InputError
 from rsic_batch.inference.folder import DECODER, ENCODER, ModelFolder
+from rsic_batch.inference.pretrained import (
+    LANGUAGE_MODEL_VARIABLE,
+    load_language_model,
+    load_tokenizer,
+    source_of,
+)
 from rsic_batch.models.backends.hardware import Hardware
 from rsic_batch.models.decoder.captioner import Captioner
-from rsic_batch.models.decoder.language_model import LanguageModel
 from rsic_batch.models.decoder.lstm import LstmDecoder
 from rsic_batch.models.decoder.vocabulary import Vocabulary
-from rsic_batch.models.encoder import Encoder
+from rsic_batch.models.encoder import Backbone, Encoder
 from rsic_batch.models.spec import CaptionerSpec
-
-LANGUAGE_MODEL_VARIABLE = "RSIC_LANGUAGE_MODEL"
-_FEWEST_PIECES = 8
-# The hub's models that the shipped recipes name, at the commits that they were tested with.
-_REVISIONS = {
-    "google-t5/t5-small": "df1b051c49625cf57a3d0d8d3863ed4d13564fe4",
-    "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
-}
 
 
 def weights_of(module: nn.Module) -> bytes:
@@ -44,20 +36,27 @@ def set_weights(module: nn.Module, stored: bytes) -> None:
     module.load_state_dict(read_weights(stored), assign=True)
 
 
-def load_encoder(model: ModelFolder) -> Encoder:
+def load_encoder(model: ModelFolder, backbone: Backbone | None = None) -> Encoder:
+    """With a `backbone` that holds its own weights, only the heads are loaded."""
+    weights = read_weights((model.path / ENCODER).read_bytes())
     # Built without memory, which skips a random initialisation that takes longer than loading.
-    with torch.device("meta"):
-        encoder = Encoder(model.info.encoder, model.info.tagger)
-    set_weights(encoder, (model.path / ENCODER).read_bytes())
+    with nullcontext() if backbone else torch.device("meta"):
+        encoder = Encoder(model.info.encoder, model.info.tagger, backbone)
+    own = {name: t for name, t in weights.items() if not (backbone and name.startswith("backbone"))}
+    encoder.load_state_dict(own, assign=True)
     return encoder.eval()
 
 
-def load_captioner(model: ModelFolder, encoder: Encoder, hardware: Hardware) -> Captioner:
+def load_captioner(
+    model: ModelFolder, encoder: Encoder, hardware: Hardware, lean: bool = False
+) -> Captioner:
+    """`lean` is as for `load_language_model`."""
     spec = model.info.captioner
-    captioner = new_captioner(spec, encoder, load_vocabulary(spec, model.info.pieces), hardware)
+    vocabulary = load_vocabulary(spec, model.info.pieces)
+    captioner = new_captioner(spec, encoder, vocabulary, hardware, lean)
     if captioner.language and captioner.language.signature != model.info.language_signature:
         raise InputError(
-            f"The language model in {captioner.language.network.name_or_path} is not the "
+            f"The language model in {source_of(spec.language_model)} is not the "
             f"{spec.language_model} that {model.info.name} was trained with, so its captions would "
             f"be wrong. Set {LANGUAGE_MODEL_VARIABLE} to a folder that holds that one."
         )
@@ -67,12 +66,16 @@ def load_captioner(model: ModelFolder, encoder: Encoder, hardware: Hardware) -> 
 
 
 def new_captioner(
-    spec: CaptionerSpec, encoder: Encoder, vocabulary: Vocabulary, hardware: Hardware
+    spec: CaptionerSpec,
+    encoder: Encoder,
+    vocabulary: Vocabulary,
+    hardware: Hardware,
+    lean: bool = False,
 ) -> Captioner:
     """With an untrained float32 decoder."""
     language = None
     if spec.fusion != "none":
-        language = LanguageModel(_load_language(AutoModel, spec), vocabulary.pieces)
+        language = load_language_model(spec.language_model, vocabulary.pieces, lean)
         language.to(hardware.device, hardware.dtype)
     map_sizes = encoder.backbone.fine_size, encoder.backbone.coarse_size
     decoder = LstmDecoder(spec, map_sizes, len(vocabulary), language.size if language else 0)
@@ -80,40 +83,4 @@ def new_captioner(
 
 
 def load_vocabulary(spec: CaptionerSpec, pieces: list[int]) -> Vocabulary:
-    return Vocabulary(_load_language(AutoTokenizer, spec), pieces)
-
-
-def load_pretrained(kind: Any, source: str) -> Any:
-    """`kind` is one of transformers' Auto classes, and `source` a hub name or a folder."""
-    logging.disable_progress_bar()
-    logging.set_verbosity_error()
-    load = partial(
-        kind.from_pretrained,
-        source,
-        revision=_REVISIONS.get(source, "main"),
-        trust_remote_code=False,
-    )
-    # A cached copy is used as it is, so that a run starts without waiting for the hub.
-    with suppress(OSError, ValueError):
-        return _whole(load(local_files_only=True))
-    return _whole(load())
-
-
-def _whole(loaded: Any) -> Any:
-    """Given a model's files without its tokeniser's, transformers makes up one with no words."""
-    is_tokenizer = isinstance(loaded, PreTrainedTokenizerBase)
-    if is_tokenizer and len(loaded) - len(loaded.all_special_ids) < _FEWEST_PIECES:
-        raise ValueError("its tokeniser has no vocabulary")
-    return loaded
-
-
-def _load_language(kind: Any, spec: CaptionerSpec) -> Any:
-    source = os.environ.get(LANGUAGE_MODEL_VARIABLE) or spec.language_model
-    try:
-        return load_pretrained(kind, source)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"The language model {source} is not whole on this machine and cannot be downloaded. "
-            f"With a network, run `hf download {spec.language_model} --local-dir FOLDER`; "
-            f"then copy FOLDER here and set {LANGUAGE_MODEL_VARIABLE}=FOLDER."
-        ) from error
+    return Vocabulary(load_tokenizer(spec.language_model), pieces)

@@ -1,6 +1,6 @@
 """What a tile's caption should name and may say, given the tagger's probabilities."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 
@@ -60,6 +60,29 @@ class Plan:
         merit = max(self.leads[tag] for tag in said)
         merit += sum(max(self.worths[tag], _NAMING) for tag in self.tags if tag in said)
         return merit + _MAIN_FIRST * (self.tags[0] in first) + _DESCRIBING * describing
+
+    def most_merit(self, caption: str) -> float:
+        """No less than the merit of the caption once it is checked, and far quicker to find."""
+        said = self.lexicon.named(caption)
+        merit = max((self.leads[tag] for tag in said if tag in self.leads), default=-inf)
+        merit += sum(max(self.worths[tag], _NAMING) for tag in self.tags if tag in said)
+        describing = sum(map(self.phrases.__contains__, self.lexicon.describing(caption)))
+        return merit + _MAIN_FIRST + _DESCRIBING * describing
+
+    def best_of(self, captions: Sequence[str]) -> tuple[int, str] | None:
+        """The place and checked text of the first with most merit, unless the fallback wins."""
+        # The fallback is a bare name, so any caption that says as much is better.
+        best, found = (self.merit(self.fallback), -len(captions)), None
+        hopes = sorted(
+            ((self.most_merit(text), -i) for i, text in enumerate(captions)), reverse=True
+        )
+        for hope, order in hopes:
+            if (hope, order) < best:
+                break
+            checked = self.checked(captions[-order])
+            if (own := (self.merit(checked), order)) > best:
+                best, found = own, (-order, checked)
+        return found
 
     def is_met_by(self, caption: str) -> bool:
         first, _ = self.lexicon.outline(caption)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from math import inf, nextafter
 from typing import NamedTuple
 
 import numpy as np
@@ -127,14 +126,11 @@ class Retriever(Stage):
 
     def _by_plan(self, found: _Found, plan: Plan, nearest: _Found) -> RetrievalResult:
         found = found.only(slice(self.selection.neighbours))
-        # The fallback is a bare name, so any example that says as much is better.
-        merit, text, rank = nextafter(plan.merit(plan.fallback), -inf), None, 0
-        for place, captions in enumerate(self._gallery.captions_of(found.rows)):
-            for checked in map(plan.checked, captions):
-                if (own := plan.merit(checked)) > merit:
-                    merit, text, rank = own, checked, place
-        decided = bool(text and plan.is_met_by(text))
-        text = text or plan.fallback
+        captions = self._gallery.captions_of(found.rows)
+        ranks = [rank for rank, each in enumerate(captions) for _ in each]
+        best = plan.best_of([text for each in captions for text in each])
+        rank, text = (ranks[best[0]], best[1]) if best else (0, plan.fallback)
+        decided = bool(best and plan.is_met_by(text))
         similarity, row = found.only(slice(rank, rank + 1))
         candidates, prompt = (
             Candidates.of([[text]], row, similarity, self._agreement),

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
@@ -35,6 +34,8 @@ class Backbone(nn.Module):
     deviation: Tensor
 
     def __init__(self, name: str, pretrained: bool, size: int = 224, drop_path: float = 0) -> None:
+        import timm  # It takes seconds, and a backbone kept as a graph does without.
+
         super().__init__()
         self._is_vit = timm.models.is_model_in_modules(name, _TRANSFORMERS)
         sizing = {"img_size": size, "dynamic_img_size": True} if self._is_vit else {}

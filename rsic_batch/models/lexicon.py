@@ -37,6 +37,7 @@ class Lexicon:
         self.named = lru_cache(_REMEMBERED)(self._named)
         self.outline = lru_cache(_REMEMBERED)(self._outline)
         self._shortened = lru_cache(_REMEMBERED)(self._shorten)
+        self.describing = lru_cache(_REMEMBERED)(self._describing)
         self.split = lru_cache(_REMEMBERED)(self._split)
 
     def truths(self, present: Iterable[str]) -> set[str]:
@@ -78,6 +79,10 @@ class Lexicon:
         named = [self.named(phrase) for phrase in self.split(caption) if phrase not in JOINING]
         return next(filter(None, named), frozenset()), named.count(frozenset())
 
+    def _describing(self, caption: str) -> list[str]:
+        """The words that may be describing words, without the cost of `split`."""
+        return [w for w in _WORD.findall(caption) if w not in JOINING and not self.named(w)]
+
     def _shorten(self, caption: str, phrases: frozenset[str]) -> str:
         allowed = phrases.__contains__
         clauses = list(self._clauses(self.split(caption)))
@@ -111,11 +116,14 @@ class Lexicon:
         return re.sub(r"\ba (?=[aeio]|u(?!ni|s))", "an ", text)
 
     def _named(self, text: str) -> frozenset[str]:
-        return frozenset(tag for tag, words in self._patterns.items() if words.search(text.lower()))
+        text = text.lower()
+        return frozenset(tag for tag, words in self._patterns.items() if words.search(text))
 
     def _split(self, caption: str) -> tuple[str, ...]:
         """The caption's phrases. A thing's name runs to the end of its noun: "solar panels"."""
-        spans = [m.span() for words in self._patterns.values() for m in words.finditer(caption)]
+        spans = [
+            m.span() for tag in self.named(caption) for m in self._patterns[tag].finditer(caption)
+        ]
         phrases: list[str] = []
         in_name = False
         for match in _WORD.finditer(caption):

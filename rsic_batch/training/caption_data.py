@@ -12,6 +12,7 @@ from torch import Tensor
 from rsic_batch.datasets.example import Example
 from rsic_batch.inference.info import Selection
 from rsic_batch.inference.retrieve import Query, Retriever
+from rsic_batch.models.backends.hugging_face import HuggingFaceModel
 from rsic_batch.models.decoder.captioner import Captioner
 from rsic_batch.models.decoder.language_model import Prompt
 from rsic_batch.models.lexicon import Lexicon
@@ -94,7 +95,7 @@ class LanguageStates:
 
 
 def language_states(captioner: Captioner, pairs: Sequence[tuple[Prompt, str]]) -> Tensor:
-    assert captioner.language
+    assert isinstance(captioner.language, HuggingFaceModel)
     prompts, captions = zip(*pairs, strict=True)
     tokens = captioner.vocabulary.encode(captions, captioner.spec.max_tokens)
     return captioner.language.states(prompts, tokens[:, :-1].to(captioner.hardware.device))

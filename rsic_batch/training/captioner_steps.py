@@ -112,5 +112,4 @@ def fit_captioner(
     if captioner.language and recipe.schedule.epochs:
         task.cache_language_states(run.workspace, "language")
     run.trainer.fit(name, task, recipe.schedule)
-    encoder.cpu()
     return task

@@ -16,7 +16,6 @@ from rsic_batch.training.linear import fit_heads
 from rsic_batch.training.recipe import EncoderRecipe
 from rsic_batch.training.tag_targets import tagger_spec
 from rsic_batch.training.teacher import TeacherBackbone, TeacherSpace, teacher_space
-from rsic_batch.training.text_task import fit_text_map
 from rsic_batch.training.tutor import Tutor
 from rsic_batch.training.workspace import Cache
 
@@ -46,15 +45,6 @@ def fine_tuned_encoder(run: RunContext) -> Encoder:
         tutor = Tutor(expert)
     _fit(run, "encoder", encoder, recipe, space, tutor)
     return encoder
-
-
-def text_map_of(run: RunContext) -> bytes | None:
-    """For an encoder that learnt from a teacher in this run."""
-    teacher, examples = run.recipe.encoder.teacher, run.job.train + run.job.pictures
-    if not (teacher and (space := _teacher_space(run))):
-        return None
-    captions = [caption for example in examples for caption in example.captions]
-    return fit_text_map(run.trainer, teacher, captions, space.axes).to_bytes()
 
 
 def _teacher_space(run: RunContext) -> TeacherSpace | None:

@@ -91,6 +91,17 @@ class CaptionerRecipe(StrictModel):
         return () if self.encoder_learning_rate else self.model.maps
 
 
+class TextRecipe(StrictModel):
+    """The map from text into the tiles' space, by which `rsic search` looks at the pixels."""
+
+    teacher: str = "google/siglip-base-patch16-224"
+    """A SigLIP model, by hub name or folder."""
+    images: int = Field(default=2048, ge=2)
+    """At most so many training images are shown to it, to relate its space to the encoder's."""
+    texts: int = Field(default=4096, ge=2)
+    schedule: Schedule = Schedule(epochs=30, batch_size=64, learning_rate=2e-3, weight_decay=0.05)
+
+
 class Recipe(StrictModel):
     name: str = "default"
     seed: int = Field(default=0, ge=0)
@@ -112,6 +123,7 @@ class Recipe(StrictModel):
     """Markdown for the model card."""
     encoder: EncoderRecipe = EncoderRecipe()
     captioner: CaptionerRecipe = CaptionerRecipe()
+    text: TextRecipe | None = None
     selection: Selection = Selection()
     """Without tags, `sharpness`, `caution`, `decoder_share` and `fluency` are then tuned."""
 

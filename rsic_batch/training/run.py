@@ -10,10 +10,10 @@ from rsic_batch.training.encoder_steps import (
     embeddings_of,
     encode_training_images,
     fine_tuned_encoder,
-    text_map_of,
 )
 from rsic_batch.training.job import TrainingJob
 from rsic_batch.training.publish import publish
+from rsic_batch.training.text_task import fit_text_map
 from rsic_batch.training.workspace import Cache
 
 
@@ -38,13 +38,13 @@ def run_job(job: TrainingJob, gpu: bool = True) -> None:
         writer, examples = write_gallery_text(run, encoded(features), job.recipe.writer)
         author = "model" if author == "dataset" else author
     captioner = fit_captioner(run, "captioner", recipe, encoded(features), writer).captioner
-    text_map = None
     if recipe.encoder_learning_rate:
         kept = encoder.tagger = None  # Both were fitted to the backbone as it was.
         author = "dataset" if author == "tuning" else author
         features = encode_training_images(run, "final-features", encoder, 1, (), new_heads=True)
-    else:
-        text_map = kept.text_map() if kept else text_map_of(run)
+    text_map = kept.text_map() if kept else None
+    if job.recipe.text:
+        text_map = fit_text_map(run, job.recipe.text, embeddings_of(encoder, features)).to_bytes()
     distributed.barrier()
     if distributed.is_main():
         gallery = encoded(features).gallery

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, normalize
-from transformers import AutoImageProcessor, AutoModel
 
-from rsic_batch.inference.networks import load_pretrained
+from rsic_batch.inference.pretrained import load_pretrained
+from rsic_batch.models.backends.cpu import pack_linear_layers
 from rsic_batch.models.encoder import Backbone, Maps
 from rsic_batch.training.images import Batch, Images, prefetch
 from rsic_batch.training.linear import principal_axes
@@ -30,8 +30,8 @@ class TeacherBackbone(Backbone):
 
     def __init__(self, teacher: str) -> None:
         nn.Module.__init__(self)
-        self.network = load_pretrained(AutoModel, teacher).vision_model.float()
-        inputs = load_pretrained(AutoImageProcessor, teacher)
+        self.network = load_pretrained("AutoModel", teacher).vision_model.float()
+        inputs = load_pretrained("AutoImageProcessor", teacher)
         self.register_buffer("mean", 255 * torch.tensor(inputs.image_mean))
         self.register_buffer("deviation", 255 * torch.tensor(inputs.image_std))
         self.coarse_size = self.network.config.hidden_size
@@ -51,7 +51,14 @@ class TeacherSpace(NamedTuple):
 
 
 def teacher_space(trainer: Trainer, teacher: str, images: Images, size: int) -> TeacherSpace:
-    """`size` is E. The teacher sees each image once in a run."""
+    """`size` is E."""
+    unit = image_embeddings(trainer, "teacher", teacher, images)
+    axes, mean = principal_axes(unit, size), unit.mean(0)
+    return TeacherSpace(normalize((unit - mean) @ axes.T), axes, mean)
+
+
+def image_embeddings(trainer: Trainer, name: str, teacher: str, images: Images) -> Tensor:
+    """Unit vectors [images, D], kept in the workspace under `name`."""
     hardware = trainer.hardware
 
     def load(items: range) -> Batch:
@@ -62,11 +69,10 @@ def teacher_space(trainer: Trainer, teacher: str, images: Images, size: int) -> 
         if not chunks:
             return
         backbone = TeacherBackbone(teacher).to(hardware.device, hardware.dtype).eval()
+        pack_linear_layers(backbone.network.encoder)
         for batch in prefetch(load, chunks, hardware):
             parts = map(backbone, batch["tiles"].split(_IMAGES_AT_ONCE))
             yield {"embeddings": torch.cat([part.pooled() for part in parts]).half()}
 
-    cache = Cache(trainer.workspace, "teacher", len(images.examples), compute)
-    unit = normalize(cache.column("embeddings").float())
-    axes, mean = principal_axes(unit, size), unit.mean(0)
-    return TeacherSpace(normalize((unit - mean) @ axes.T), axes, mean)
+    cache = Cache(trainer.workspace, name, len(images.examples), compute)
+    return normalize(cache.column("embeddings").float())

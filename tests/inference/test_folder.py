@@ -6,7 +6,7 @@ import pytest
 from rsic_batch.errors import InputError
 from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import CHECKED_FILES, GALLERY, INFO, open_model, seal
-from rsic_batch.inference.networks import LANGUAGE_MODEL_VARIABLE
+from rsic_batch.inference.pretrained import LANGUAGE_MODEL_VARIABLE
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import PreTrainedTokenizerFast
 
 from rsic_batch.models.decoder.beam_search import beam_search
 from rsic_batch.models.decoder.guide import BONUS, OMISSION, Constraint, Guided, PhraseTrie
@@ -27,8 +26,7 @@ PIECES = ["<unk>", "_of", "_and", "_car", "_park", "s", "_green", "house", "_lea
 def vocabulary():
     backend = Tokenizer(models.Unigram([(piece, -1.0) for piece in PIECES], unk_id=0))
     backend.pre_tokenizer, backend.decoder = pre_tokenizers.Metaspace("_"), decoders.Metaspace("_")
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, unk_token="<unk>")
-    return Vocabulary(tokenizer, range(1, len(PIECES)))
+    return Vocabulary(backend, range(1, len(PIECES)))
 
 
 class Babbler:

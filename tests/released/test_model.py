@@ -10,7 +10,7 @@ import rsic_batch
 from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import INFO, open_model
 from rsic_batch.inference.formats import fingerprint_of
-from rsic_batch.inference.networks import LANGUAGE_MODEL_VARIABLE
+from rsic_batch.inference.pretrained import LANGUAGE_MODEL_VARIABLE
 from tests.tiny import GROUNDS, paint, sentences, train_here, write_dataset
 
 HERE = Path(__file__).parent

@@ -12,11 +12,10 @@ from rsic_batch.errors import InputError
 from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import DECODER, ENCODER, open_model
 from rsic_batch.models.backends.hardware import Hardware
-from rsic_batch.training import encoder_steps, loop, text_task
+from rsic_batch.training import encoder_steps, loop
 from rsic_batch.training.teacher import teacher_space
 from tests.tiny import (
     GROUNDS,
-    bag_of_words,
     paint,
     recipe,
     sentences,
@@ -141,7 +140,6 @@ def test_the_embedding_follows_the_teachers(
         return taught[0]
 
     monkeypatch.setattr(encoder_steps, "teacher_space", noted)
-    monkeypatch.setattr(text_task, "sentence_encoder", lambda: bag_of_words)
     gallery = open_model(train_here(tiny_dataset, tmp_path / "m", settings)).gallery()
     assert (gallery.embeddings * taught[0].targets.numpy()).sum(1).mean() > 0.9
 

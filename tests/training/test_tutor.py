@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 import torch
-from transformers import AutoModel, AutoTokenizer
+from PIL import Image
+from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
 from rsic_batch.errors import InputError
 from rsic_batch.inference.engine import CaptionEngine
@@ -10,15 +11,12 @@ from rsic_batch.models.backends.hardware import Hardware
 from rsic_batch.retrieval.text_map import TextMap
 from rsic_batch.storage import locate
 from rsic_batch.training import text_task
+from rsic_batch.training.context import RunContext
 from rsic_batch.training.job import plan_job
-from rsic_batch.training.loop import Trainer
-from rsic_batch.training.recipe import Schedule
 from rsic_batch.training.run import run_job
 from rsic_batch.training.tutor import remixed
-from rsic_batch.training.workspace import Workspace
 from tests.tiny import (
     GROUNDS,
-    WORDS,
     bag_of_words,
     paint_pair,
     recipe,
@@ -40,6 +38,7 @@ def test_a_tutored_model_finds_tags_and_keeps_no_caption_of_its_pictures(
     settings = recipe(tiny_language_models["t5"]) | {"untagged": "pictures"}
     settings["encoder"] |= {"teacher": write_teacher(tmp_path / "teacher"), "tutor": TUTOR}
     settings["encoder"]["schedule"]["epochs"] = 6
+    settings["text"] = {"teacher": settings["encoder"]["teacher"]}
     settings["captioner"]["schedule"]["epochs"] = 0
     tagged = write_tagged_dataset(tmp_path / "tagged")
     job = plan_job([tagged, tiny_dataset], locate(tmp_path / "model"), settings, None)
@@ -71,23 +70,26 @@ def test_only_tiles_of_one_kind_are_cut_together():
     assert {max(each) - min(each) for each in seen[1::2]} == {0, 1}
 
 
-def test_the_text_map_gives_the_teachers_embedding_less_the_bare_prompts(tmp_path, monkeypatch):
-    teacher = write_teacher(tmp_path / "teacher")
-    schedule = Schedule(epochs=8, batch_size=2, learning_rate=0.01)
-    monkeypatch.setattr(text_task, "_SCHEDULE", schedule)
+def test_the_text_map_ranks_tiles_as_the_teacher_would(
+    tiny_dataset, tiny_model, tmp_path, monkeypatch
+):
     monkeypatch.setattr(text_task, "_BARE_SHARE", 1)  # A random model's texts hardly differ.
-    trainer = Trainer(
-        Workspace(locate(tmp_path / "w")),
-        Hardware.detect("float32", False),
-        0,
-        str(tmp_path / "logs"),
-    )
-    fitted = text_task.fit_text_map(trainer, teacher, WORDS, torch.eye(24))
+    teacher = write_teacher(tmp_path / "teacher")
+    schedule = {"epochs": 12, "batch_size": 4, "learning_rate": 0.005}
+    settings = {"text": {"teacher": teacher, "schedule": schedule}}
+    job = plan_job([tiny_dataset], locate(tmp_path / "m"), settings, None)
+    gallery = open_model(tiny_model).gallery()
+    assert gallery.ids == [example.id for example in job.train]
+    run = RunContext(job, Hardware.detect("float32", gpu=False))
+    fitted = text_task.fit_text_map(run, job.recipe.text, gallery.embeddings)
 
-    prompts = ["an aerial photo", *(f"an aerial photo of {text}" for text in WORDS)]
+    names, network = ["forest", "water", "sand", "road"], AutoModel.from_pretrained(teacher)
+    prompts = ["an aerial photo", *(f"an aerial photo of {name}" for name in names)]
     ids = AutoTokenizer.from_pretrained(teacher)(prompts, padding="max_length", max_length=16)
+    pictures = [Image.open(example.image) for example in job.train]
+    pixels = AutoImageProcessor.from_pretrained(teacher)(pictures, return_tensors="pt")
     with torch.no_grad():
-        seen = AutoModel.from_pretrained(teacher).text_model(torch.tensor(ids.input_ids))
-    unit = torch.nn.functional.normalize(seen.pooler_output)
-    expected = torch.nn.functional.normalize(unit[1:] - unit[0]).numpy()
-    assert (fitted(bag_of_words(WORDS)) * expected).sum(1).mean() > 0.9
+        seen = network(torch.tensor(ids.input_ids), pixels.pixel_values)
+    expected = (seen.text_embeds[1:] - seen.text_embeds[0]) @ seen.image_embeds.T
+    found = fitted(bag_of_words(names)) @ gallery.embeddings.T
+    assert min(np.corrcoef(a, b)[0, 1] for a, b in zip(found, expected, strict=True)) > 0.8

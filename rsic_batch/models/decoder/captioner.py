@@ -58,8 +58,8 @@ class Captioner:
         # Sorted, so that examples with the same captions in another order share a prompt.
         texts = [". ".join(sorted(set(each))) + "." for each in captions]
         limit = self.spec.max_prompt_tokens
-        pieces = self.vocabulary.tokenizer(texts, truncation=True, max_length=limit).input_ids
-        return [tuple(each) for each in pieces]
+        pieces = {text: self.vocabulary.prompt(text, limit) for text in set(texts)}
+        return [pieces[text] for text in texts]
 
     def prefill(self, regions: Tensor, prompts: Sequence[Prompt]) -> "Prefilled":
         """Prepare attention over `regions` [B, L, C], and encode each image's prompt."""

@@ -8,21 +8,14 @@ then the slot of each of its nodes. Paths live on the CPU; the stores live with 
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import count
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from rsic_batch.models.backends.cpu import padded
-from rsic_batch.models.backends.transformers_hooks import (
-    KeysAndValues,
-    PromptGroups,
-    cross_attention_of,
-    external_cache,
-)
+from rsic_batch.models.backends.shared_attention import KeysAndValues, PromptGroups
 from rsic_batch.models.decoder.language_model import LanguageModel, Prompt
-from rsic_batch.models.decoder.vocabulary import START
 
 _serials = count()
 
@@ -89,10 +82,8 @@ class PrefixCache:
         self._model = model
         self._max_prompt_tokens = max_prompt_tokens
         self._rows = rows
-        self._device = model.network.device
-        config = model.decoder.config
-        self._layers = getattr(config, "decoder_layers", None) or config.num_hidden_layers
-        token_bytes = 2 * self._layers * model.size * model.network.dtype.itemsize
+        self._device = model.device
+        token_bytes = 2 * model.layers * model.size * model.dtype.itemsize
         self.prompt_capacity = max(1, budget // 3 // (token_bytes * max_prompt_tokens))
         self._prompts = TensorLRU(self.prompt_capacity)
         self._nodes = TensorLRU(max(1, 2 * budget // 3 // token_bytes))
@@ -120,17 +111,14 @@ class PrefixCache:
         if new:
             by_prompt = torch.tensor(new)[paths[new, 0].argsort(stable=True)]
             for chunk in by_prompt.tensor_split(-(-len(new) // self._rows)):
-                rows = padded(chunk, self._model.network.dtype)
+                rows = padded(chunk, self._model.dtype)
                 self._store_nodes(paths[rows], tokens[rows.to(tokens.device)])
         self.computed += len(new)
         self.requested += len(slots)
         return self._nodes.rows("states")[paths[:, -1].to(self._device)], paths
 
     def _store_prompts(self, prompts: list[Prompt], slots: list[int]) -> None:
-        # One decoder step is the model-independent way to have it project the prompts.
-        starts = torch.full((len(prompts), 1), START, device=self._device)
-        encoded = self._model.read(prompts)
-        layers = cross_attention_of(lambda cache: self._model.run(starts, cache, **encoded))
+        layers = self._model.keys_of(prompts)
         lengths = torch.tensor([len(prompt) for prompt in prompts])
         self._prompts.rows("lengths", like=lengths[0])[slots] = lengths
         for layer, projected in enumerate(layers):
@@ -150,15 +138,10 @@ class PrefixCache:
             return along_paths(("keys", layer), keys), along_paths(("values", layer), values)
 
         prompts: list[KeysAndValues] = []
-        arguments: dict[str, Any] = {}
+        groups = None
         if self._model.prompted:
-            stored = self._prompts.rows
-            prompts = [(stored(("keys", i)), stored(("values", i))) for i in range(self._layers)]
-            arguments["prompt_groups"] = PromptGroups.of(
-                paths[:, 0], stored("lengths"), self._device
-            )
-            # Never read: its presence is what makes the decoder run its cross-attention.
-            arguments["encoder_hidden_states"] = tokens.new_empty(len(tokens), 1, 0)
-        cache = external_cache(self._layers, nodes.shape[1] - 1, extend, prompts)
-        states = self._model.run(tokens[:, None], cache, **arguments)[:, 0]
+            stored, layers = self._prompts.rows, range(self._model.layers)
+            prompts = [(stored(("keys", i)), stored(("values", i))) for i in layers]
+            groups = PromptGroups.of(paths[:, 0], stored("lengths"), self._device)
+        states = self._model.step(tokens, nodes.shape[1] - 1, extend, prompts, groups)
         self._nodes.rows("states", like=states[0])[nodes[:, -1]] = states

@@ -14,7 +14,10 @@ MARKS = 3
 
 
 class Vocabulary:
-    """Tokens are the three marks, then `pieces`, which are the tokeniser's own ids."""
+    """Tokens are the three marks, then `pieces`, which are the tokeniser's own ids.
+
+    `tokenizer` is one of the `tokenizers` library.
+    """
 
     def __init__(self, tokenizer: Any, pieces: Sequence[int]) -> None:
         self.tokenizer = tokenizer
@@ -27,7 +30,8 @@ class Vocabulary:
     def extended(self, captions: Iterable[str]) -> "Vocabulary":
         """With these captions' new pieces at the end, so that known ones keep their tokens."""
         seen = {piece for pieces in self._split(sorted(set(captions))) for piece in pieces}
-        new = seen - set(self.pieces) - set(self.tokenizer.all_special_ids)
+        added = self.tokenizer.get_added_tokens_decoder()
+        new = seen - set(self.pieces) - {piece for piece, token in added.items() if token.special}
         return Vocabulary(self.tokenizer, self.pieces + sorted(new))
 
     def encode(self, captions: Sequence[str], max_tokens: int) -> Tensor:
@@ -38,6 +42,12 @@ class Vocabulary:
         ]
         return pad_sequence([torch.tensor(row) for row in rows], True, START)
 
+    def prompt(self, text: str, limit: int) -> tuple[int, ...]:
+        """At most `limit` pieces, with the marks that the language model expects around them."""
+        pieces = self.tokenizer.encode(text, add_special_tokens=False)
+        pieces.truncate(limit - self.tokenizer.num_special_tokens_to_add(False))
+        return tuple(self.tokenizer.post_process(pieces).ids)
+
     def spellings(self, phrase: str) -> set[tuple[int, ...]]:
         """A phrase's tokens at the start of a sentence, and after another word."""
         gap = " " * phrase[0].isalnum()
@@ -47,7 +57,7 @@ class Vocabulary:
 
     def decode(self, tokens: Iterable[int]) -> str:
         pieces = [self.pieces[token - MARKS] for token in tokens if token >= MARKS]
-        return str(self.tokenizer.backend_tokenizer.decode(pieces)).strip()
+        return str(self.tokenizer.decode(pieces)).strip()
 
     def sentences(self, tokens: Tensor, scores: Tensor) -> list[dict[str, float]]:
         """Each image's hypotheses ([B, K, T] and [B, K], best first) as text and score."""
@@ -61,4 +71,6 @@ class Vocabulary:
         return sentences
 
     def _split(self, captions: Sequence[str]) -> list[list[int]]:
-        return self.tokenizer(list(captions), add_special_tokens=False).input_ids
+        return [
+            each.ids for each in self.tokenizer.encode_batch(captions, add_special_tokens=False)
+        ]
