@@ -1,5 +1,9 @@
 """The page over a bucket, signed URLs, a large layer and a download that fails."""
 
+import signal
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
 from playwright.sync_api import expect
 
 from rsic_batch.layer.reader import open_layer
@@ -12,6 +16,7 @@ from tests.viewer.browsing import (
     expect_ground,
     listed,
     on_screen,
+    search,
     served,
 )
 from tests.viewer.scenes import GREEN, WEST_COLOUR, add_scene, change_records, write_scene
@@ -71,3 +76,46 @@ def test_a_layer_too_large_for_exact_search(page, tmp_path):
         expect(page.locator(".hit")).to_have_count(60)
         assert {int(tile_id[2:]) % 7 for tile_id in listed(page)} == {number % 7}
         assert page.locator("*").count() < 2000
+
+
+def test_a_download_of_the_encoder_that_is_refused_or_hangs(page, tmp_path):
+    hang, ended = threading.Event(), threading.Event()
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            return ended.wait() if hang.is_set() else self.send_error(403)
+
+        do_GET = do_HEAD
+
+    add_part(new_layer(tmp_path / "layer"), "a", squares(14))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, args=[0.02]).start()
+        environment = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
+            "HF_HUB_ETAG_TIMEOUT": "600",
+            "RSIC_TEXT_ENCODER": "",
+        }
+        try:
+            with command(tmp_path / "layer", **environment) as (viewer, address):
+                page.goto(f"{address}?q=boats")
+                expect(page.locator("#note")).to_contain_text("could not be loaded")
+                expect(page.locator("#count")).to_have_text("No results")
+
+                hang.set()
+                for number in range(7):  # More than the server has threads.
+                    with page.expect_request("**/api/search?*"):
+                        search(page, f"boats {number}")
+                expect(page.locator("#note")).to_have_text(
+                    "Still searching. The first search by words downloads a text encoder, "
+                    "which needs the network."
+                )
+                page.get_by_role("button", name="Clear").click()
+                page.locator(".entry", has_text="harbor").click()
+                expect(page.locator("#count")).to_have_text("2 tiles")
+                expect(page.locator("#note")).to_be_empty()
+                viewer.send_signal(signal.SIGINT)
+                viewer.wait(60)
+        finally:
+            ended.set()
+            hub.shutdown()
