@@ -2,18 +2,17 @@
 
     python -m benchmarks.ray_rate DATA [--tiles N] [--model M]
 
-DATA holds `ucm/` and `rsicd/`. Both runs start cold, and each is timed from its second finished
-batch to its last, since two captioners finish their first ones together. Training images
-are used too, since the held-out ones fill only five batches, which two captioners cannot share out.
+DATA holds `ground/`, `ucm/` and `rsicd/`, and the scene is `end_to_end`'s. Both runs start cold,
+and each is timed from its second finished batch to its last, since two captioners finish their
+first ones together.
 """
 
 import argparse
-import random
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.mosaic import all_images, write_mosaic
+from benchmarks.mosaic import held_out, write_mosaic
 from rsic_batch.api.caption import prepare
 from rsic_batch.datasets.example import load_image
 from rsic_batch.inference.folder import open_model
@@ -41,16 +40,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model")
-    parser.add_argument("--tiles", type=int, default=6000)
+    parser.add_argument("--tiles", type=int, default=2500)
     options = parser.parse_args()
-    size, examples = open_model(options.model).info.tile_size, all_images(options.data)
-    examples = random.Random(0).sample(examples, options.tiles)
+    size, examples = open_model(options.model).info.tile_size, held_out(options.data, options.tiles)
     with TemporaryDirectory() as folder:
         images = (load_image(example, size) for example in examples)
         scene = write_mosaic(images, Path(folder, "mosaic.tif"), size, count=len(examples))
         on_ray = steady_rate("ray", scene, Options(model=options.model, ray="local"))
         in_process = steady_rate("in-process", scene, Options(model=options.model))
-    print(f"Ray runs at {on_ray / in_process:.0%} of the in-process rate (target 85%)")
+    print(f"Ray runs at {on_ray / in_process:.0%} of the in-process rate (target 90%)")
 
 
 if __name__ == "__main__":

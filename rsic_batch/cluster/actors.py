@@ -4,8 +4,10 @@ Ray splits and mixes blocks, so a row is a whole batch of whole units. A retried
 row again, and so can neither lose nor double any.
 """
 
+import logging
+import os
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,11 +17,13 @@ import pyarrow as pa
 import ray
 
 from rsic_batch.cluster.attempts import guarded
+from rsic_batch.cluster.runtime import unusable_gpu
 from rsic_batch.cluster.visibility import not_shared
 from rsic_batch.errors import InputError, RsicError
 from rsic_batch.layer.manifest import MANIFEST
+from rsic_batch.pipeline.gpu import GpuEngine, GpuLost, gpu_fault
 from rsic_batch.pipeline.runner import Run
-from rsic_batch.pipeline.stages import Engine, Item, caption_batch, read_batch, write_batch
+from rsic_batch.pipeline.stages import Engine, Item, Stage, caption_batch, read_batch, write_batch
 from rsic_batch.retrieval.shards import VectorIndex
 
 
@@ -38,12 +42,25 @@ def from_row(row: pa.Table) -> list[Item]:
     return list(value)
 
 
+def _apply(
+    attempts: Any, stage: Stage, function: Callable[[Sequence[Item]], list[Item]], row: pa.Table
+) -> pa.Table:
+    """An error that is sent as a row reaches the user without Ray's tracebacks."""
+    try:
+        return to_row(guarded(attempts, stage, function, from_row(row)))
+    except GpuLost:
+        logging.exception("Ending, so that Ray starts a new captioner and gives it this batch")
+        os._exit(1)
+    except RsicError as error:
+        return to_row(error)
+
+
 class TilerActor:
     def __init__(self, attempts: Any) -> None:
         self._attempts = attempts
 
     def __call__(self, row: pa.Table) -> pa.Table:
-        return to_row(guarded(self._attempts, "read", read_batch, from_row(row)))
+        return _apply(self._attempts, "read", read_batch, row)
 
 
 class CaptionerActor:
@@ -58,7 +75,7 @@ class CaptionerActor:
         try:
             self._engine = _start(run, ray.get(model_files), index, threads)
         except RsicError as error:
-            self._engine = error  # Sent as a row, it reaches the user without Ray's tracebacks.
+            self._engine = error
 
     def __call__(self, row: pa.Table) -> pa.Table:
         engine = self._engine
@@ -68,7 +85,7 @@ class CaptionerActor:
         def finish(items: Sequence[Item]) -> list[Item]:
             return write_batch(self._layer, caption_batch(engine, items))
 
-        return to_row(guarded(self._attempts, "caption", finish, from_row(row)))
+        return _apply(self._attempts, "caption", finish, row)
 
 
 def _start(run: Run, files: dict[str, bytes], index: VectorIndex | None, threads: int) -> Engine:
@@ -78,4 +95,8 @@ def _start(run: Run, files: dict[str, bytes], index: VectorIndex | None, threads
     with TemporaryDirectory() as folder:
         for name, content in files.items():
             Path(folder, name).write_bytes(content)
-        return run.load_engine(replace(run.model, path=Path(folder)), run.settings, index, threads)
+        model = replace(run.model, path=Path(folder))
+        engine = run.load_engine(model, run.settings, index, threads)
+    if ray.get_gpu_ids() and not isinstance(engine, GpuEngine):
+        raise unusable_gpu(gpu_fault() or "the model did not load onto it")
+    return engine

@@ -1,14 +1,18 @@
 """Bound the retries of a unit that kills its actor, which Ray Data would retry for ever."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ray
 
 from rsic_batch.cluster.runtime import on_this_node
 from rsic_batch.errors import RsicError
-from rsic_batch.pipeline.stages import Item, Stage
+
+if TYPE_CHECKING:  # The actor that counts would otherwise load GDAL and Arrow.
+    from rsic_batch.pipeline.stages import Item, Stage
 
 _ATTEMPTS_ALONE = 2
 

@@ -38,6 +38,13 @@ class Layout:
         return 2 * BATCH_TILES if self.on_gpu else BATCH_TILES
 
     @property
+    def batches_in_flight(self) -> int:
+        """For each captioner. A GPU should not wait for pixels, but on a CPU that wait is nothing
+        beside a batch that sits in a busy captioner's queue while another idles.
+        """
+        return 2 if self.on_gpu else 1
+
+    @property
     def wave_batches(self) -> int:
         """Enough to make starting the actors a small cost, and few enough for the driver."""
         return min(self.captioners * 2_000, 30_000)

@@ -1,7 +1,7 @@
 """Every use of Ray's private API. Check this file when the range of Ray versions changes."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from unittest import mock
 
@@ -31,6 +31,20 @@ def no_uv_environment() -> Iterator[None]:
     """Under `uv run`, `ray.init` would build a second environment for its workers."""
     name = "RAY_ENABLE_UV_RUN_RUNTIME_ENV"  # Ray reads it once, as it is imported.
     with mock.patch.object(ray_constants, name, ray_constants.env_bool(name, False)):
+        yield
+
+
+@contextmanager
+def more_nodes_only_if(wanted: Callable[[], bool]) -> Iterator[None]:
+    """Ray Data asks for more nodes whenever half of a resource is reserved, however little work is
+    left. It has one reason not to, a slow consumer, and this adds another.
+    """
+    from ray.data._internal.cluster_autoscaler.resource_utilization_gauge import (
+        RollingLogicalUtilizationGauge as Gauge,
+    )
+
+    blocked = Gauge.is_blocked_on_consumer
+    with mock.patch.object(Gauge, "is_blocked_on_consumer", lambda g: blocked(g) or not wanted()):
         yield
 
 

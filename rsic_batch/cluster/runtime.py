@@ -2,20 +2,24 @@
 
 import logging
 import os
+import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
+from urllib.parse import urlsplit
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from rsic_batch.cluster.jobs import in_ray_job
 from rsic_batch.cluster.ray_private import loopback_only, no_uv_environment
-from rsic_batch.errors import InputError
+from rsic_batch.errors import InputError, RsicError, StopRun
 
 # A resource by which a head says that its autoscaler starts GPU workers when asked for them.
 GPUS_ON_DEMAND = "gpus_on_demand"
+WAIT_LIMIT_S = 30 * 60  # For capacity or for an answer. Then the job ends, and can be resumed.
+_CONNECT_LIMIT_S = 20
 
 
 @contextmanager
@@ -50,6 +54,34 @@ def on_this_node() -> Any:
     return NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
 
 
+def wait_for(references: Any, what: str) -> Any:
+    """`ray.get`, but not for ever. `what` names the work, as in "build the index"."""
+    try:
+        return ray.get(references, timeout=WAIT_LIMIT_S)
+    except ray.exceptions.GetTimeoutError:
+        raise RsicError(
+            f"For {WAIT_LIMIT_S // 60} minutes, Ray had no node that could {what}. "
+            "See what it lacks with `ray status`, then run the same command again."
+        ) from None
+
+
+def unusable_gpu(fault: str) -> StopRun:
+    """For a worker that holds a GPU, and would otherwise crawl along on one core."""
+    return StopRun(
+        f"The Ray node at {ray.util.get_node_ip_address()} offers a GPU that cannot be used: "
+        f"{fault}\n"
+        "Match its NVIDIA driver and torch's CUDA build, or start that node with --num-gpus=0."
+    )
+
+
+def _knock(address: str) -> None:
+    """Where nothing listens, `ray.init` keeps trying for many minutes without a word."""
+    url = urlsplit(f"//{address}")
+    if not (url.hostname and url.port):
+        raise ValueError("it is not HOST:PORT")
+    socket.create_connection((url.hostname, url.port), _CONNECT_LIMIT_S).close()
+
+
 def _join(address: str, options: dict[str, Any]) -> None:
     if "://" in address:
         raise InputError(
@@ -57,8 +89,10 @@ def _join(address: str, options: dict[str, Any]) -> None:
             "From outside it, use `ray job submit`."
         )
     try:
+        if address != "auto":
+            _knock(address)
         ray.init(address, **options)
-    except (ConnectionError, ValueError) as error:
+    except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot join a Ray cluster at {address}: {error or 'no answer'}\n"
             "Check the address, or use `--ray local`."

@@ -5,13 +5,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import faiss
 import numpy as np
 import ray
 from numpy.typing import NDArray
 
 from rsic_batch.cluster.layout import CAPTIONER_GPU_SHARE
-from rsic_batch.retrieval.shards import Neighbours, Shard, Vectors, merge, split
+from rsic_batch.retrieval.shards import Neighbours, Shard, Vectors, built_for_cuda, merge, split
 
 
 class ShardActor(Shard):
@@ -37,7 +36,7 @@ class RemoteIndex:
 def shard_actors(vectors: Vectors, shards: int, on_gpu: bool) -> Iterator[RemoteIndex]:
     """A shard that dies is rebuilt, and the search that it dropped is asked again."""
     # The driver may have no GPU, so ask how FAISS was built and not what it can see.
-    use_gpu = on_gpu and hasattr(faiss, "StandardGpuResources")
+    use_gpu = on_gpu and built_for_cuda()
     remote = ray.remote(
         num_cpus=0,
         num_gpus=(0.99 - CAPTIONER_GPU_SHARE) / shards if use_gpu else 0,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import ray
 
-from rsic_batch.cluster.runtime import connect
+from rsic_batch.cluster.runtime import connect, wait_for
 from rsic_batch.cluster.visibility import require_shared
 from rsic_batch.layer.search.segments import Embeddings
 
@@ -17,6 +17,6 @@ def compress_on_ray(address: str | None, shards: Sequence[Embeddings]) -> Iterat
         pending = [compress.remote(shard) for shard in shards]
         while pending:
             try:
-                yield ray.get(pending.pop(0))
+                yield wait_for(pending.pop(0), "build the index")
             except ray.exceptions.RayTaskError as error:
                 raise error.cause from error

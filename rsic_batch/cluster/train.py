@@ -16,12 +16,20 @@ from ray.util.queue import Queue
 
 from rsic_batch.cluster.ray_private import cpus_on_this_node, worker_exception
 from rsic_batch.cluster.rendezvous import torch_config
-from rsic_batch.cluster.runtime import GPUS_ON_DEMAND, connect, on_this_node
+from rsic_batch.cluster.runtime import (
+    GPUS_ON_DEMAND,
+    WAIT_LIMIT_S,
+    connect,
+    on_this_node,
+    unusable_gpu,
+)
 from rsic_batch.cluster.visibility import require_shared
 from rsic_batch.errors import InputError, RsicError
+from rsic_batch.pipeline.gpu import gpu_fault
 from rsic_batch.training.job import TrainingJob
 
 _RESTARTS = 2
+_STARTS = WAIT_LIMIT_S // 60  # Ray Train waits a minute for its workers each time, without end.
 _WORKER_ENVIRONMENT = {
     # Threads that spin while they wait crawl when anything else needs a core.
     "OMP_WAIT_POLICY": "PASSIVE",
@@ -46,7 +54,9 @@ def train_on_ray(job: TrainingJob, workers: int, address: str | None, inputs: li
                 name=name,
                 storage_path=storage.path,
                 storage_filesystem=storage.filesystem,
-                failure_config=train.FailureConfig(max_failures=_RESTARTS),
+                failure_config=train.FailureConfig(
+                    max_failures=_RESTARTS, controller_failure_limit=_STARTS
+                ),
                 worker_runtime_env={"env_vars": _WORKER_ENVIRONMENT},
             ),
         )
@@ -99,10 +109,20 @@ def _work(config: dict[str, Any]) -> None:
     cores = cpus_on_this_node() // train.get_context().get_local_world_size()
     torch.set_num_threads(max(1, min(cores, 16)))
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
-    run_job(ray.get(config["job"]), gpu=train.torch.get_device().type == "cuda")
+    on_gpu = bool(ray.get_gpu_ids())
+    if on_gpu and (fault := gpu_fault()):
+        raise unusable_gpu(fault)
+    device = torch.cuda.get_device_name() if on_gpu else "CPU"
+    progress.info(f"Worker {train.get_context().get_world_rank()} trains on {device}")
+    run_job(ray.get(config["job"]), gpu=on_gpu)
 
 
 def _cause(error: Exception) -> RsicError:
+    if isinstance(error, train.ControllerError):
+        return RsicError(
+            f"Ray Train gave up: {error.controller_failure}\n"
+            "See what the cluster lacks with `ray status`, then run the same command again."
+        )
     failures = list(getattr(error, "worker_failures", {}).values())
     cause = worker_exception(failures[0]) if failures else error
     if isinstance(cause, RsicError):

@@ -8,6 +8,7 @@ from pathlib import Path
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from rsic_batch.cluster.runtime import wait_for
 from rsic_batch.errors import InputError
 from rsic_batch.storage import TEMPORARY_PREFIX, Location, is_url
 
@@ -27,7 +28,7 @@ def require_shared(inputs: Iterable[object] = (), output: Location | None = None
             ).remote(list(paths))
             for node in others
         ]
-        for node, unseen in zip(others, ray.get(answers), strict=True):
+        for node, unseen in zip(others, wait_for(answers, "check the paths"), strict=True):
             if unseen:
                 raise InputError(not_shared(paths[unseen], node["NodeManagerAddress"]))
 

@@ -1,6 +1,6 @@
 """A second node, added as `ray.cluster_utils` adds one: `ray start` wants it to leave loopback.
 
-Arguments: the head's address, CPUs and GPUs.
+Arguments: the head's address, and CPUs.
 """
 
 import signal
@@ -10,11 +10,11 @@ from ray._private.node import Node
 from ray._private.parameter import RayParams
 
 if __name__ == "__main__":
-    address, cpus, gpus = sys.argv[1:]
+    address, cpus = sys.argv[1:]
     parameters = RayParams(
         gcs_address=address,
         num_cpus=int(cpus),
-        num_gpus=int(gpus),
+        num_gpus=0,
         object_store_memory=100_000_000,
         node_manager_port=0,
         min_worker_port=0,

@@ -1,7 +1,7 @@
 """`rsic` with a cheap engine that can be told to misbehave, here or in a process of its own.
 
-RIG_HOLD names a folder: after its first batch, an engine writes its process id there and waits
-until a file called `go` appears. With RIG_POISON set, a tile whose first red is POISON kills
+RIG_HOLD names a folder: after its first batch, an engine writes PID.pid there and waits until a
+file called `go` or PID.go appears. With RIG_POISON set, a tile whose first red is POISON kills
 the process. RIG_GPU names a folder too: the engine claims to be on a GPU, and if a file called
 `break` is there, takes it and fails from then on. RIG_PATCH is JSON: values by their dotted names.
 """
@@ -48,7 +48,8 @@ class RiggedLoader:
                 os.kill(os.getpid(), signal.SIGKILL)
             if self.hold and calls:
                 Path(self.hold, f"{os.getpid()}.pid").touch()
-                wait_for(Path(self.hold, "go").exists)
+                gates = [Path(self.hold, name) for name in ("go", f"{os.getpid()}.go")]
+                wait_for(lambda: any(gate.exists() for gate in gates))
             if self.gpu:
                 with suppress(FileNotFoundError):
                     Path(self.gpu, "break").rename(Path(self.gpu, f"{os.getpid()}.broken"))
