@@ -1,5 +1,5 @@
-# An autoscaling cluster on AWS. docs/cluster.md has the steps, and the two IAM roles it needs.
-cluster_name: rsic
+# An autoscaling cluster on AWS. docs/cluster.md has the steps, and deploy/iam.yaml the two roles.
+cluster_name: rsic # deploy/iam.yaml names it too.
 auth_mode: token # `ray up` copies your ~/.ray/auth_token to every node.
 max_workers: 24
 upscaling_speed: 2.0
@@ -57,17 +57,18 @@ cluster_synced_files: []
 rsync_exclude: ["**/.git"]
 rsync_filter: [".gitignore"]
 
+# A worker may start days after its head, and Ray refuses one with another Ray or Python. So all is
+# pinned: uv's version fixes Python's.
 setup_commands:
   - sudo apt-get -o DPkg::Lock::Timeout=300 update
   - sudo apt-get -o DPkg::Lock::Timeout=300 install --yes python3-venv
   # The image's own Python is older than the project's.
-  - python3 -m venv ~/uv && ~/uv/bin/pip install --quiet uv
-  - test -d ~/venv || ~/uv/bin/uv venv --seed --python "$(cat ~/rsic-batch/.python-version)" ~/venv
+  - python3 -m venv ~/uv && ~/uv/bin/pip install --quiet uv==0.14.1
+  - test -d ~/venv || ~/uv/bin/uv venv --managed-python --python "$(cat ~/rsic-batch/.python-version)" ~/venv
   - grep -q venv/bin ~/.bashrc || echo 'export PATH="$HOME/venv/bin:$PATH"' >> ~/.bashrc
-  - ~/venv/bin/pip install --quiet ~/rsic-batch boto3
-  # The two FAISS builds write the same files. The head gets this one too: its build decides
-  # whether shards ask for a GPU.
-  - ~/venv/bin/pip uninstall --quiet --yes faiss-cpu faiss-gpu && ~/venv/bin/pip install --quiet faiss-gpu
+  # The head gets faiss-gpu too: its build decides whether shards ask for a GPU.
+  - ~/uv/bin/uv pip install --quiet --python ~/venv --no-deps -r ~/rsic-batch/deploy/requirements.txt
+  - ~/uv/bin/uv pip install --quiet --python ~/venv --no-deps --reinstall ~/rsic-batch
 head_setup_commands: []
 worker_setup_commands: []
 

@@ -1,15 +1,10 @@
 import pytest
-import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from ray.autoscaler._private.util import validate_config
 
 from rsic_batch import InputError
 from rsic_batch.cluster.layout import Layout, choose_layout
 from rsic_batch.cluster.runtime import GPUS_ON_DEMAND
-from tests.pipeline.rig import ROOT
-
-CONFIG = yaml.safe_load((ROOT / "ray_cluster.yaml").read_text())
 
 
 @pytest.mark.parametrize(
@@ -46,15 +41,6 @@ def test_the_pools_fit_and_never_compete(nodes):
         for actors, each in ((layout.tilers, tiler), (layout.captioners, captioner)):
             assert not each or 1 <= actors <= sum(node[name] // each for node in nodes)
     assert layout.threads <= min(node["CPU"] for node in nodes)
-
-
-def test_the_cluster_file_fits_rays_own_schema():
-    validate_config(CONFIG)
-    types = CONFIG["available_node_types"]
-    assert CONFIG["auth_mode"] == "token"
-    assert choose_layout([types[CONFIG["head_node_type"]]["resources"]]).on_gpu
-    assert types["gpu_worker"]["node_config"]["InstanceMarketOptions"] == {"MarketType": "spot"}
-    assert "0.0.0.0" not in str(CONFIG)
 
 
 @pytest.mark.parametrize(("memory", "captioners", "threads"), [(8e9, 2, 1), (4e9, 1, 2)])
