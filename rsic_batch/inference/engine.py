@@ -11,7 +11,7 @@ from rsic_batch.choices import Decoder, Precision
 from rsic_batch.inference.captions import Captions
 from rsic_batch.inference.encode import Encode, load_fastest_encoder
 from rsic_batch.inference.folder import GALLERY, PROBE, ModelFolder
-from rsic_batch.inference.generate import Generator
+from rsic_batch.inference.generate import Generator, even_share
 from rsic_batch.inference.heads import Heads, Probe
 from rsic_batch.inference.lessons import Lessons
 from rsic_batch.inference.networks import load_captioner
@@ -89,9 +89,7 @@ class CaptionEngine:
         coarse = np.broadcast_to(width_m, len(tiles)) >= self._coarse_width_m
         while len(tiles):
             captioner = self.generate.captioner
-            most = captioner.tiles_at_once if captioner else self.hardware.decoder_batch
-            # Equal batches, since a small last one would cost as many steps as a full one.
-            size = -(-len(tiles) // -(-len(tiles) // most))
+            size = even_share(len(tiles), self.hardware.decoder_batch)
             try:
                 results = self._run(tiles[:size], coarse[:size], decoders)
                 yield dict(zip(decoders, results, strict=True))

@@ -1,6 +1,7 @@
 """Stage 4: the decoder's hypotheses, and its opinion of the best retrieved captions."""
 
 from collections.abc import Iterable, Sequence
+from itertools import batched
 from typing import NamedTuple
 
 from torch import Tensor
@@ -22,6 +23,11 @@ class Generation(NamedTuple):
     scored: dict[str, float]  # the rest of the shortlist
 
 
+def even_share(tiles: int, most: int) -> int:
+    """The size of equal batches: a small last one would cost as many steps as a full one."""
+    return -(-tiles // -(-tiles // most))
+
+
 class Generator(Stage):
     """With no `captioner`, it serves the `retrieval` decoder alone."""
 
@@ -41,9 +47,12 @@ class Generator(Stage):
         tiles = [tile for tile, each in enumerate(retrieved) if not (skips and each.decided)]
         generated: dict[int, Generation] = {}
         if tiles and decoder != "retrieval":
-            regions = encoded.regions if len(tiles) == len(retrieved) else encoded.regions[tiles]
-            results = self._decode(regions, [retrieved[tile] for tile in tiles], decoder)
-            generated = dict(zip(tiles, results, strict=True))
+            assert self.captioner
+            for some in batched(tiles, even_share(len(tiles), self.captioner.tiles_at_once)):
+                results = self._decode(
+                    encoded.regions[list(some)], [retrieved[t] for t in some], decoder
+                )
+                generated.update(zip(some, results, strict=True))
         return [generated.get(tile, Generation({}, {})) for tile in range(len(retrieved))]
 
     def _decode(

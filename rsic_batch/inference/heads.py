@@ -15,7 +15,9 @@ from rsic_batch.inference.info import ModelInfo
 from rsic_batch.inference.plans import Plan, Planner
 from rsic_batch.inference.stage import Floats, Stage, timed
 from rsic_batch.models.backends.fast_encoder import EncoderOutput
-from rsic_batch.models.tagger import TagOutputs
+from rsic_batch.models.tagger import IMPOSSIBLE, TagOutputs
+
+_SURELY_CLOUD, _CLOUD_ODDS = 0.9, -4.0
 
 
 class Classes(NamedTuple):
@@ -96,7 +98,13 @@ class Heads(Stage):
     def __call__(self, encoded: EncoderOutput) -> Predictions:
         outliers = Outliers(encoded.outlier_odds, encoded.grey & self._info.needs_colour)
         if encoded.tag_logits:
-            return Predictions(*self._tagged(encoded.tag_logits), outliers)
+            classes, tags = self._tagged(encoded.tag_logits)
+            # Thick cloud is as smooth as drawn terrain, but it is a true picture.
+            cloud = np.array([each.get("cloud", 0) > _SURELY_CLOUD for each in tags.found])
+            odds = np.minimum(
+                outliers.odds, np.where(cloud & ~outliers.lacks_colour, _CLOUD_ODDS, np.inf)
+            )
+            return Predictions(classes, tags, outliers._replace(odds=odds))
         classes, count = (
             self._probe.classify(encoded.embeddings, self._info.classes),
             len(encoded.grey),
@@ -111,7 +119,12 @@ class Heads(Stage):
         biases = np.array(info.calibration.truth_biases or 0, np.float32)
         logits = logits._replace(true=logits.true + biases)
         chances = TagOutputs(*map(expit, logits))
-        classes = _likeliest(logits.classes, info.tagger.classes)
+        plans, names = self._plan(chances), info.tagger.classes
+        # A class that is also a tag must be one that the caption sets out to name.
+        unplanned = np.tile(np.isin(names, self._plan.lexicon.tags), (len(plans), 1))
+        for row, plan in zip(unplanned, plans, strict=True):
+            row[[names.index(tag) for tag in plan.tags if tag in names]] = False
+        classes = _likeliest(logits.classes + IMPOSSIBLE * unplanned, names)
         present, tags = chances.present, self._plan.lexicon.tags
         listed = present >= info.selection.tag_threshold
         listed[np.arange(len(present)), present.argmax(1)] = True
@@ -120,7 +133,7 @@ class Heads(Stage):
             {tags[tag]: float(present[tile, tag]) for tag in ranks[listed[tile, ranks]]}
             for tile, ranks in enumerate(order)
         ]
-        return classes, Tags(found, self._plan(chances), chances)
+        return classes, Tags(found, plans, chances)
 
 
 def _likeliest(logits: Floats, classes: Sequence[str]) -> Classes:

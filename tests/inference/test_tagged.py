@@ -103,3 +103,22 @@ def test_fine_tuning_without_tags_keeps_the_tagger_and_learns_the_new_words(tagg
     found = CaptionEngine(tuned)(tiles)
     assert Lexicon(tuned.info.tagger.tags).named(found.caption[0]) == set(PAIRS[0])
     assert (found.caption[1], found.scene_class[1]) == ("dense yellow cars", "brick")
+
+
+def altered(engine, monkeypatch, change):
+    encode = engine.encode
+    monkeypatch.setattr(engine, "encode", lambda *arguments: change(encode(*arguments)))
+
+
+def test_the_class_is_a_thing_that_the_caption_names(engine, tagged_model, monkeypatch):
+    classes = open_model(tagged_model).info.tagger.classes
+
+    def sure_of_sand(encoded):
+        encoded.tag_logits.classes[:, classes.index("sand")] = 9
+        return encoded
+
+    altered(engine, monkeypatch, sure_of_sand)
+    assert engine(tiles_of([("forest", "water"), ("water", "sand")])).scene_class == [
+        "forest",
+        "sand",
+    ]
