@@ -58,7 +58,7 @@ def new_tag(ground: list[Example], model: str | None, split: str) -> None:
         pool = [each for each in ground if each.split == "train" and tag in each.labels.tags]
         has = np.array([tag in each.labels.tags for each in scored])
         lacks = ~has & [tag not in each.labels.maybe for each in scored]
-        counts = Counter(has=DRAWS * has.sum(), lacks=DRAWS * lacks.sum())
+        counts = Counter(has=DRAWS * int(has.sum()), lacks=DRAWS * int(lacks.sum()))
         for draw in range(DRAWS):
             examples = random.Random(draw).sample(pool, EXAMPLES)
             ids = [each.id for each in examples]
