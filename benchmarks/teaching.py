@@ -8,7 +8,8 @@ arguable count neither for nor against it.
 
 `tag` teaches each of eight tags from ten random `train` tiles, five times, and scores the split.
 The tag gets a new name, so the gallery's labels are no help. For a fair test, M is a model that
-was trained with these tags struck from its labels.
+was trained with these tags struck from its labels. Then the ten tiles come from one source of
+the split, and the rest of that source is scored, for every tag that enough of its tiles have.
 
 `corrections` captions the NAIP chips, corrects ten rows of the whole export, three of them to a
 new class, runs `rsic gallery add` and captions again. A tile is spoilt if it gains a tag or a class
@@ -17,60 +18,93 @@ that its labels lack, or loses a tag that they have.
 
 import argparse
 import random
-from collections import Counter
-from dataclasses import replace
+from collections import Counter, defaultdict
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import geopandas as gpd
 import numpy as np
-from numpy.typing import NDArray
 
 import rsic_batch
 from rsic_batch.datasets.example import Example, load_image
 from rsic_batch.datasets.read import read_dataset
 from rsic_batch.datasets.rows import tags_of
 from rsic_batch.inference.engine import CaptionEngine
-from rsic_batch.inference.folder import open_model
+from rsic_batch.inference.folder import ModelFolder, open_model
 from rsic_batch.inference.lessons import Lessons
-from rsic_batch.training.assemble import gallery_of
+from rsic_batch.inference.stage import Floats
+from rsic_batch.retrieval.gallery import Gallery
 from rsic_batch.training.gallery_add import teach
 from rsic_batch.training.lessons import updated_lessons
 
 TAGS = ["pool", "solar", "court", "baseball", "boats", "orchard", "railway", "parking"]
 EXAMPLES, DRAWS = 10, 5
+COMMON = 0.4  # A tag of this share of a place's tiles is nothing to teach there.
 NEW_CLASS, OF_NEW_CLASS = "construction site", 3
 SAID = ["caption", "scene_class", "tags"]
 
 
-def embedded(engine: CaptionEngine, examples: list[Example], size: int) -> NDArray[np.float16]:
+def embedded(engine: CaptionEngine, examples: list[Example], size: int) -> Floats:
     tiles = np.stack([load_image(example, size) for example in examples])
-    return engine(tiles, [example.labels.width_m or 0 for example in examples]).embedding
+    widths = [example.labels.width_m or 0 for example in examples]
+    return engine(tiles, widths).embedding.astype(np.float32)
 
 
-def new_tag(ground: list[Example], model: str | None, split: str) -> None:
-    folder = open_model(model)
-    engine, size = CaptionEngine(folder, "retrieval"), folder.info.tile_size
-    scored, known = [each for each in ground if each.split == split], folder.gallery()
-    vectors, total = embedded(engine, scored, size).astype(np.float32), Counter[str]()
+def taught_hits(
+    model: ModelFolder, examples: Floats, tiles: Floats, surroundings: Floats | None = None
+) -> list[int]:
+    """Which `tiles` gain a new tag that is taught from `examples`. All are embeddings."""
+    ids, count = list(map(str, range(len(examples)))), len(examples)
+    labels = [None] * count, [["new"]] * count, ["correction"] * count, [["new"]] * count
+    gallery = model.gallery().joined(Gallery(examples.astype(np.float16), ids, ids, *labels))
+    changes = {id: [("add", "new")] for id in ids}
+    lessons = updated_lessons(model.info, changes, gallery, surroundings)
+    info = model.info.model_copy(update={"lessons": lessons})
+    return list(Lessons(info, gallery.later()).hits(tiles))
+
+
+def counted(tiles: list[Example], tag: str, hits: list[int]) -> Counter[str]:
+    has = np.array([tag in each.labels.tags for each in tiles])
+    lacks = ~has & [tag not in each.labels.maybe for each in tiles]
+    masks = {"has": has, "lacks": lacks, "right": has[hits], "wrong": lacks[hits]}
+    return Counter({name: int(mask.sum()) for name, mask in masks.items()})
+
+
+def new_tag(ground: list[Example], location: str | None, split: str) -> None:
+    model = open_model(location)
+    engine, size = CaptionEngine(model, "retrieval"), model.info.tile_size
+    scored = [each for each in ground if each.split == split]
+    vectors, total = embedded(engine, scored, size), Counter[str]()
     print("| Tag | Tiles with it | Precision | Recall | Other tiles spoilt |\n" + "|---" * 5 + "|")
     for tag in TAGS:
         pool = [each for each in ground if each.split == "train" and tag in each.labels.tags]
-        has = np.array([tag in each.labels.tags for each in scored])
-        lacks = ~has & [tag not in each.labels.maybe for each in scored]
-        counts = Counter(has=DRAWS * int(has.sum()), lacks=DRAWS * int(lacks.sum()))
+        counts = Counter[str]()
         for draw in range(DRAWS):
-            examples = random.Random(draw).sample(pool, EXAMPLES)
-            ids = [each.id for each in examples]
-            added = gallery_of(examples, ids, embedded(engine, examples, size), "correction", None)
-            gallery = known.joined(replace(added, tags=[["new"]] * EXAMPLES))
-            lessons = updated_lessons([], {id: [("add", "new")] for id in ids}, gallery)
-            info = folder.info.model_copy(update={"lessons": lessons})
-            hits = list(Lessons(info, gallery.later()).hits(vectors))
-            counts.update(right=has[hits].sum(), wrong=lacks[hits].sum())
-        total.update(counts)
+            examples = embedded(engine, random.Random(draw).sample(pool, EXAMPLES), size)
+            counts += counted(scored, tag, taught_hits(model, examples, vectors))
+        total += counts
         print(_row(tag, counts), flush=True)
     print(_row("All", total))
+    for name, counts in in_one_place(model, scored, vectors).items():
+        print(_row(name, counts))
+
+
+def in_one_place(
+    model: ModelFolder, scored: list[Example], vectors: Floats
+) -> dict[str, Counter[str]]:
+    totals: dict[str, Counter[str]] = defaultdict(Counter)
+    for source in sorted({each.labels.source for each in scored}):
+        place = [row for row, each in enumerate(scored) if each.labels.source == source]
+        for tag, draw in product(model.info.tags, range(DRAWS)):
+            pool = [row for row in place if tag in scored[row].labels.tags]
+            if EXAMPLES + 2 <= len(pool) < COMMON * len(place):
+                chosen = random.Random(draw).sample(pool, EXAMPLES)
+                rest = sorted({*place} - {*chosen})
+                for name, layer in (("with its layer", vectors[rest]), ("with no layer", None)):
+                    hits = taught_hits(model, vectors[chosen], vectors[rest], layer)
+                    totals[f"One place, {name}"] += counted([scored[r] for r in rest], tag, hits)
+    return totals
 
 
 def _row(name: str, counts: Counter[str]) -> str:

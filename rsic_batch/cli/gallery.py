@@ -16,7 +16,7 @@ def add(
     model: ModelOption = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace another model.")] = False,
     layer: Annotated[
-        str | None, Option("--layer", help="The layer that was exported, if it has moved.")
+        str | None, Option("--layer", help="The layer that the examples are from.")
     ] = None,
 ) -> None:
     """Make a model that has learnt from your corrections, with no training."""

@@ -47,7 +47,7 @@ class ChangedRows:
 
     def __init__(self, fingerprint: str, layer: str | Path | None = None) -> None:
         self._fingerprint, self._given = fingerprint, open_layer(layer) if layer else None
-        self.layer: Layer | None = None
+        self.layer = self._given
         self.rows = 0
         """In the maps, chosen or not."""
         self.said: dict[str, Said] = {}

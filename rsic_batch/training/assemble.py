@@ -48,7 +48,7 @@ def finish_model(path: Path, info: ModelInfo, gallery: Gallery) -> ModelFolder:
     )
     probe.write(path / PROBE)
     info = info.model_copy(update={"classes": classes})
-    lessons = updated_lessons(info.lessons, novelties(info, gallery), gallery)
+    lessons = updated_lessons(info, novelties(info, gallery), gallery)
     return with_gallery(path, info.model_copy(update={"lessons": lessons}), gallery)
 
 

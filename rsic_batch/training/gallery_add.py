@@ -41,8 +41,8 @@ def add_to_gallery(
 ) -> str:
     """Make a copy of `model` that has learnt from the dataset's training images.
 
-    Of an export, only the rows that differ from its layer are taken. `layer` names that, if it
-    has moved. Returns the new model's location. Its card says what it learnt.
+    Of an export, only the rows that differ from its layer are taken. `layer` names that if it
+    has moved, or for pictures a layer of their surroundings. Returns the new model's location.
     """
     return teach(dataset, output, model, overwrite, layer).model
 
@@ -70,10 +70,8 @@ def teach(
     gallery = source.gallery().joined(added)
     for own, new in novelties(source.info, gallery).items():
         changes[own] = changes.get(own, set()) | new
-    taught = TaughtLayer.of(rows.layer, list(map(_tile_id, examples)), added.embeddings)
-    lessons = updated_lessons(
-        source.info.lessons, changes, gallery, taught.sample() if taught else None
-    )
+    taught = TaughtLayer.of(rows.layer, source, list(map(_tile_id, examples)), added.embeddings)
+    lessons = updated_lessons(source.info, changes, gallery, taught.sample() if taught else None)
     update = {"name": target.name, "trained_from": "", "lessons": lessons}
     info = source.info.model_copy(update=update)
 

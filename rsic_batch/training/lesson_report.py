@@ -62,12 +62,18 @@ class Report:
             line = f'{_VERBS[lesson.action]} "{lesson.name}": from '
             count = effect and effect.by_change[_wording(lesson.action, lesson.name)]
             spread = f", for {count:,} more" if effect else ""
+            spread = spread if lesson.weight else ", too few to spread"
             yield f"{line}{_counted(len(lesson.examples), 'tile')}{spread}."
         if not self.learnt:
             yield "No tag or class was new to the model, so nothing spreads to other tiles."
         elif effect:
             others = _counted(effect.others, "other tile")
             yield f"{effect.changed:,} of the layer's {others} would change."
+        elif any(lesson.weight for lesson in self.learnt):
+            yield (
+                "With no layer of this model's to compare with, a lesson may learn the look of "
+                "your place and spread all over it. Give one with --layer."
+            )
 
     def publish_picture(self) -> None:
         file = locate(f"{self.model}.changes.png")
@@ -91,11 +97,17 @@ class TaughtLayer:
 
     @classmethod
     def of(
-        cls, layer: Layer | None, ids: Sequence[str], embeddings: NDArray[np.float16]
+        cls,
+        layer: Layer | None,
+        source: ModelFolder,
+        ids: Sequence[str],
+        embeddings: NDArray[np.float16],
     ) -> "TaughtLayer | None":
-        """None unless the layer's encoder is the one that gave these tiles these `embeddings`."""
-        if not layer:
+        """None unless its encoder is that of `source`, which gave these tiles `embeddings`."""
+        if not (layer and layer.parts):
             return None
+        if layer.manifest.model.fingerprint == source.fingerprint:
+            return cls(layer, frozenset(ids))
         own = dict(zip(ids, embeddings.astype(np.float32), strict=True))
         parts = [part for part in layer.parts if scene_id_of(ids[0]) in part.name]
         for rows, vectors in read_each(parts, lambda p: (p.read(["tile_id"]), p.embeddings())):

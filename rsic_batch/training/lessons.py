@@ -14,30 +14,36 @@ from rsic_batch.training.likeness import Background
 Change = tuple[str, str]  # a lesson's action and name
 
 
+def is_new(info: ModelInfo, action: str, name: str) -> bool:
+    """Whether this gives a tag or a class that training did not give the model."""
+    if action == "class":
+        return name not in info.classes
+    trained = [tag.name for tag in info.tagger.tags] if info.tagger else []
+    return action == "add" and name not in trained
+
+
 def novelties(info: ModelInfo, gallery: Gallery) -> dict[str, set[Change]]:
-    """By digest: the later examples' tags and classes that training did not give the model."""
-    later, tags = gallery.later(), {tag.name for tag in info.tagger.tags} if info.tagger else set()
-    changes = {}
-    for digest, own, name in zip(later.digests, later.tags, later.classes, strict=True):
-        changes[digest] = {("add", tag) for tag in own if info.tagger and tag not in tags}
-        if name and name not in info.classes:
-            changes[digest].add(("class", name))
+    """By digest: the later examples' new tags and classes. Only a model with tags learns more."""
+    later, changes = gallery.later(), {}
+    for digest, tags, name in zip(later.digests, later.tags, later.classes, strict=True):
+        held = [("add", tag) for tag in tags if info.tagger] + ([("class", name)] if name else [])
+        changes[digest] = {change for change in held if is_new(info, *change)}
     return changes
 
 
 def updated_lessons(
-    earlier: Iterable[Lesson],
+    info: ModelInfo,
     changes: Mapping[str, Iterable[Change]],
     gallery: Gallery,
     surroundings: Floats | None = None,
 ) -> list[Lesson]:
-    """The `earlier` lessons and those of `changes`, which are by the digest of a later example.
+    """The model's lessons and those of `changes`, which are by the digest of a later example.
 
     `surroundings` [N, E] are other tiles of the examples' layer. Against those, a lesson learns
     what sets its examples apart there, and not the look of their sensor or town.
     A lesson whose examples are as they were is left as it is.
     """
-    lessons: dict[Change, Lesson] = {(each.action, each.name): each for each in earlier}
+    lessons: dict[Change, Lesson] = {(each.action, each.name): each for each in info.lessons}
     digests = defaultdict(set, {change: set(each.examples) for change, each in lessons.items()})
     for digest, own in changes.items():
         for change in own:
@@ -49,8 +55,7 @@ def updated_lessons(
         rows = np.flatnonzero(np.isin(later.digests, list(wanted)) & (verdicts(lesson, later) > 0))
         examples = sorted({later.digests[row] for row in rows})
         if examples and examples != lesson.examples:
-            weight, bias = background.test_for(later.embeddings[rows])
-            fitted = {"examples": examples, "weight": weight.round(4).tolist(), "bias": bias}
-            lesson = lesson.model_copy(update=fitted)
+            test = background.test_for(later.embeddings[rows], not is_new(info, action, name))
+            lesson = lesson.model_copy(update={"examples": examples, **test._asdict()})
         updated += [lesson] if examples else []
     return updated
