@@ -17,8 +17,8 @@ from rsic_batch.retrieval.gallery import Gallery
 
 _MOST_OF_THE_GALLERY = 20_000
 _SHRINKAGE = 1.0  # times the mean variance, added in every direction
-_LEAST_LIKENESS = 0.6
-_DEVIATIONS = 3.0, 2.0  # above average ground, from an agreement of 0 to one of 0.5
+_AMONG_SURROUNDINGS, _ANYWHERE = 0.55, 0.75  # the least likeness
+_DEVIATIONS = 3.0, 1.5  # above average ground, from an agreement of 0 to one of 0.5
 # For examples that share nothing: of a new thing, and against the model. Agreement lowers these.
 _IF_UNRELATED, _TO_OVERRULE = 0.8, 1.0
 # Where less of the gallery than this share is as like the examples as they are like each other,
@@ -73,14 +73,14 @@ class Background:
 
         likeness = self._vectors @ weight - self._mean @ weight
         least = max(
-            _LEAST_LIKENESS,
+            _AMONG_SURROUNDINGS if self._is_local else _ANYWHERE,
             (_TO_OVERRULE if overrules else _IF_UNRELATED) - agreement / 2,
             np.interp(agreement, (0, 0.5), _DEVIATIONS) * np.sqrt(self._shares @ likeness**2),
         )
         if not self._is_local and (likeness > agreement).mean() < _FAMILIAR_SHARE:
             least = max(least, _NEARLY_EQUAL)
-        # Ground of a few uniform kinds deviates so widely that it would shut out their twins.
+        # Examples that hardly vary show their own bounds, however wide or near other ground is.
         if (fringe := agreement - _OWN_DEVIATIONS * held_out.std()) > _NEARLY_EQUAL:
-            least = min(least, fringe)
+            least = fringe
         bias = -_ODDS_PER_LIKENESS * (least + self._mean @ weight)
         return LinearTest((_ODDS_PER_LIKENESS * weight).round(4).tolist(), round(float(bias), 4))

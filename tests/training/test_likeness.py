@@ -32,7 +32,7 @@ def rng(request):
 
 def test_a_thing_is_learnt_though_the_gallery_holds_some_unlabelled(rng):
     test = background(rng).test_for(draw(rng, 10, THING), overrules=False)
-    assert share(test, draw(rng, 500, THING)) > 0.8
+    assert share(test, draw(rng, 500, THING)) > 0.5
     assert share(test, draw(rng, 500)) < 0.01
 
 
@@ -50,7 +50,7 @@ def test_examples_that_share_only_their_place_hardly_spread(rng, count):
 
 
 def test_overruling_the_model_takes_more_likeness_and_one_example_is_too_few(rng):
-    ground, examples = background(rng), draw(rng, 3, THING)
+    ground, examples = background(rng, draw(rng, 300)), draw(rng, 3, THING)
     new, known = (ground.test_for(examples, overrules) for overrules in (False, True))
     assert known.weight == new.weight and known.bias < new.bias
     assert not ground.test_for(examples[:1], overrules=False).weight
