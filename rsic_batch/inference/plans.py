@@ -95,8 +95,6 @@ class Plan:
 
     def prompt(self, example: str, kind: PromptKind) -> str:
         """For the language model. With no describing word, so that many tiles share it."""
-        if kind == "main":
-            return self.tags[0]
         if kind == "tags":
             return ", ".join([self.tags[0], *sorted(self.tags[1:])])
         return f"{', '.join(self.tags)}: {self.lexicon.plain(example)}"

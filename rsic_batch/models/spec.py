@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 GridNeck = Literal["grid", "pyramid", "butd", "wmsc", "amsc"]
-PromptKind = Literal["consensus", "nearest", "tags", "main"]
+PromptKind = Literal["consensus", "nearest", "tags"]
 
 
 class _Checked:
@@ -68,7 +68,10 @@ class CaptionerSpec(_Checked):
     max_tokens: int = 30
     """Longest caption, in sub-word pieces, the end mark included."""
     prompt: PromptKind = "consensus"
-    """The one retrieved caption that the others agree with most, or all of the nearest image's."""
+    """The one retrieved caption that the others agree with most, or all of the nearest image's.
+
+    With a tagger, `tags` is a tile's planned tags alone, which many more tiles share.
+    """
     max_prompt_tokens: int = 32
 
     @property

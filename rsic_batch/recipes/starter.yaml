@@ -16,7 +16,8 @@ captioner:
   augment: ground
   views: 1
   schedule: {epochs: 8, batch_size: 32, learning_rate: 0.002}
-selection: {lag: 2.0, margin: 1.5}
+text: {teacher: google/siglip-base-patch16-224}
+selection: {lag: 1.0, margin: 0.7}
 card: |
   ## Data and terms
 
@@ -26,4 +27,4 @@ card: |
   urban tree data are under CC BY 4.0. **Most state no licence, and some are Google or Bing imagery.** Sources known to be
   non-commercial or for research only were used for validation and testing, and not trained on.
   The encoder was first trained on UCM-captions (Qu et al.; Li et al.) and RSICD, whose captions state no licence either.
-  Decide for yourself whether these terms suit your use. EfficientNet-B0 and T5-small are under Apache 2.0.
+  Decide for yourself whether these terms suit your use. EfficientNet-B0, T5-small and SigLIP are under Apache 2.0.

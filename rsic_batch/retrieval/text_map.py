@@ -6,21 +6,26 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load, save
 
+_SHARPNESS, _RIDGE = 3.0, 0.02
+
 
 @dataclass(frozen=True)
 class TextMap:
-    """A linear map plus one hidden layer, which imitates the teacher's large text encoder."""
+    """A kernel ridge regression. Vectors of texts are the sentence encoder's, of plain phrases."""
 
-    direct: NDArray[np.float16]  # [E, WIDTH]
-    inward: NDArray[np.float16]  # [hidden, WIDTH]
-    inward_bias: NDArray[np.float16]
-    outward: NDArray[np.float16]  # [E, hidden]
-    bias: NDArray[np.float16]
+    examples: NDArray[np.float16]  # [texts, WIDTH]
+    weights: NDArray[np.float16]  # [texts, E]
+
+    @classmethod
+    def fit(cls, sentences: NDArray[np.floating], targets: NDArray[np.floating]) -> "TextMap":
+        """The map that takes `sentences` [texts, WIDTH] to about `targets` [texts, E]."""
+        examples = sentences.astype(np.float16)
+        likeness = _kernel(examples, examples) + _RIDGE * np.eye(len(examples))
+        return cls(examples, np.linalg.solve(likeness, targets).astype(np.float16, "C"))
 
     def __call__(self, sentences: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Unit vectors [N, E], from the sentence encoder's [N, WIDTH] of plain phrases."""
-        hidden = np.maximum(sentences @ self.inward.T + self.inward_bias, 0)
-        mapped = sentences @ self.direct.T + hidden @ self.outward.T + self.bias
+        """Unit vectors [N, E] in the tiles' space, from `sentences` [N, WIDTH]."""
+        mapped = _kernel(sentences, self.examples) @ self.weights.astype(np.float32)
         return np.asarray(mapped / np.linalg.norm(mapped, axis=1, keepdims=True), np.float32)
 
     def to_bytes(self) -> bytes:
@@ -29,3 +34,8 @@ class TextMap:
     @classmethod
     def from_bytes(cls, stored: bytes) -> "TextMap":
         return cls(**load(stored))
+
+
+def _kernel(first: NDArray[np.floating], second: NDArray[np.floating]) -> NDArray[np.float32]:
+    cosines = first.astype(np.float32) @ second.astype(np.float32).T
+    return np.asarray(np.exp(_SHARPNESS * (cosines - 1)), np.float32)

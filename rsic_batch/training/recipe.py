@@ -96,10 +96,10 @@ class TextRecipe(StrictModel):
 
     teacher: str = "google/siglip-base-patch16-224"
     """A SigLIP model, by hub name or folder."""
-    images: int = Field(default=2048, ge=2)
+    images: int = Field(default=1536, ge=2)
     """At most so many training images are shown to it, to relate its space to the encoder's."""
-    texts: int = Field(default=4096, ge=2)
-    schedule: Schedule = Schedule(epochs=30, batch_size=64, learning_rate=2e-3, weight_decay=0.05)
+    texts: int = Field(default=4096, ge=2, le=16384)
+    """Words and phrases that it is shown. Each adds 1.3 kB to the model, and to each layer."""
 
 
 class Recipe(StrictModel):

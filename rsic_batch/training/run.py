@@ -13,7 +13,7 @@ from rsic_batch.training.encoder_steps import (
 )
 from rsic_batch.training.job import TrainingJob
 from rsic_batch.training.publish import publish
-from rsic_batch.training.text_task import fit_text_map
+from rsic_batch.training.text_step import fit_text_map
 from rsic_batch.training.workspace import Cache
 
 

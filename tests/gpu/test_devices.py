@@ -15,7 +15,7 @@ from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import open_model
 from rsic_batch.models.backends.hardware import Hardware
 from rsic_batch.storage import locate
-from rsic_batch.training import text_task
+from rsic_batch.training import text_step
 from rsic_batch.training.job import plan_job
 from rsic_batch.training.run import run_job
 from tests import tiny
@@ -61,9 +61,9 @@ def test_a_model_trains_and_captions_there_as_on_the_cpu(gpu, way, tmp_path, mon
     settings = tiny.recipe(language, epochs=1)
     write = tiny.write_tagged_dataset if way == "tutor" else tiny.write_dataset
     if way == "tutor":
-        monkeypatch.setattr(text_task, "sentence_encoder", lambda: tiny.bag_of_words)
+        monkeypatch.setattr(text_step, "sentence_encoder", lambda: tiny.bag_of_words)
         settings["encoder"] |= {"teacher": tiny.write_teacher(tmp_path / "teacher"), "tutor": SHORT}
-        settings["text"] = {"teacher": settings["encoder"]["teacher"], "schedule": SHORT}
+        settings["text"] = {"teacher": settings["encoder"]["teacher"]}
     else:
         settings["captioner"]["encoder_learning_rate"] = 0.001
         settings["writer"] = SHORT if way == "writer" else None

@@ -10,7 +10,7 @@ from rsic_batch.inference.folder import TEXT_MAP, open_model
 from rsic_batch.models.backends.hardware import Hardware
 from rsic_batch.retrieval.text_map import TextMap
 from rsic_batch.storage import locate
-from rsic_batch.training import text_task
+from rsic_batch.training import text_step
 from rsic_batch.training.context import RunContext
 from rsic_batch.training.job import plan_job
 from rsic_batch.training.run import run_job
@@ -29,7 +29,7 @@ TUTOR = {"epochs": 6, "batch_size": 16, "learning_rate": 0.01}
 
 @pytest.fixture(autouse=True)
 def no_download(monkeypatch):
-    monkeypatch.setattr(text_task, "sentence_encoder", lambda: bag_of_words)
+    monkeypatch.setattr(text_step, "sentence_encoder", lambda: bag_of_words)
 
 
 def test_a_tutored_model_finds_tags_and_keeps_no_caption_of_its_pictures(
@@ -39,6 +39,7 @@ def test_a_tutored_model_finds_tags_and_keeps_no_caption_of_its_pictures(
     settings["encoder"] |= {"teacher": write_teacher(tmp_path / "teacher"), "tutor": TUTOR}
     settings["encoder"]["schedule"]["epochs"] = 6
     settings["text"] = {"teacher": settings["encoder"]["teacher"]}
+    settings["captioner"]["model"]["prompt"] = "tags"
     settings["captioner"]["schedule"]["epochs"] = 0
     tagged = write_tagged_dataset(tmp_path / "tagged")
     job = plan_job([tagged, tiny_dataset], locate(tmp_path / "model"), settings, None)
@@ -48,7 +49,7 @@ def test_a_tutored_model_finds_tags_and_keeps_no_caption_of_its_pictures(
     model, rng = open_model(tmp_path / "model"), np.random.default_rng(1)
     assert {each.partition("/")[0] for each in model.gallery().ids} == {"tagged"}
     tiles = np.stack([paint_pair(name, name, rng) for name in GROUNDS])
-    assert CaptionEngine(model, "retrieval")(tiles).scene_class == list(GROUNDS)
+    assert CaptionEngine(model)(tiles).scene_class == list(GROUNDS)
     mapped = TextMap.from_bytes(model.text_map())(bag_of_words(["water"]))
     assert mapped.shape == (1, model.info.encoder.embedding_size)
     (model.path / TEXT_MAP).write_bytes(b"")
@@ -73,15 +74,14 @@ def test_only_tiles_of_one_kind_are_cut_together():
 def test_the_text_map_ranks_tiles_as_the_teacher_would(
     tiny_dataset, tiny_model, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(text_task, "_BARE_SHARE", 1)  # A random model's texts hardly differ.
+    monkeypatch.setattr(text_step, "_BARE_SHARE", 1)  # A random model's texts hardly differ.
     teacher = write_teacher(tmp_path / "teacher")
-    schedule = {"epochs": 12, "batch_size": 4, "learning_rate": 0.005}
-    settings = {"text": {"teacher": teacher, "schedule": schedule}}
+    settings = {"text": {"teacher": teacher}}
     job = plan_job([tiny_dataset], locate(tmp_path / "m"), settings, None)
     gallery = open_model(tiny_model).gallery()
     assert gallery.ids == [example.id for example in job.train]
     run = RunContext(job, Hardware.detect("float32", gpu=False))
-    fitted = text_task.fit_text_map(run, job.recipe.text, gallery.embeddings)
+    fitted = text_step.fit_text_map(run, job.recipe.text, gallery.embeddings)
 
     names, network = ["forest", "water", "sand", "road"], AutoModel.from_pretrained(teacher)
     prompts = ["an aerial photo", *(f"an aerial photo of {name}" for name in names)]

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
-from torch.nn.functional import cosine_similarity, normalize
+from torch import Tensor
+from torch.nn.functional import normalize
 
 from rsic_batch.inference.pretrained import load_pretrained
 from rsic_batch.models.backends.cpu import pack_linear_layers
@@ -17,7 +17,7 @@ from rsic_batch.retrieval.sentences import sentence_encoder
 from rsic_batch.retrieval.text_map import TextMap
 from rsic_batch.training.context import RunContext
 from rsic_batch.training.images import Batch
-from rsic_batch.training.loop import Task, Trainer, Validation
+from rsic_batch.training.loop import Trainer
 from rsic_batch.training.recipe import TextRecipe
 from rsic_batch.training.teacher import image_embeddings
 from rsic_batch.training.workspace import Cache
@@ -26,8 +26,6 @@ _PROMPT, _BARE_PROMPT = "an aerial photo of {}", "an aerial photo"
 _BARE_SHARE = 0.7  # taken from each text, or all would find the most typical aerial photos
 _RIDGE = 1.0
 _TEXTS_AT_ONCE = 32
-_HIDDEN_SIZE = 512
-_HELD_OUT_EVERY = 20
 
 
 def fit_text_map(run: RunContext, recipe: TextRecipe, embeddings: NDArray[np.floating]) -> TextMap:
@@ -40,10 +38,7 @@ def fit_text_map(run: RunContext, recipe: TextRecipe, embeddings: NDArray[np.flo
     sentences, meanings = text_embeddings(run.trainer, recipe, captions)
     # If `axes` estimate the teacher's view of a tile, a text's likeness to that is linear in ours.
     axes = _ridge(torch.from_numpy(embeddings[rows]).float(), seen)
-    task = _TextTask(sentences, normalize(meanings @ axes.T))
-    run.trainer.fit("text", task, recipe.schedule)
-    layers = task.direct.weight, task.inward.weight, task.inward.bias, task.outward.weight
-    return TextMap(*(each.detach().half().cpu().numpy() for each in (*layers, task.outward.bias)))
+    return TextMap.fit(sentences.numpy(), normalize(meanings @ axes.T).numpy())
 
 
 def text_embeddings(
@@ -52,7 +47,7 @@ def text_embeddings(
     """For each text of a corpus, the sentence encoder's vector and the teacher's."""
     tokenizer, hardware = load_pretrained("AutoTokenizer", recipe.teacher), trainer.hardware
     whole = (piece[1:] for piece in tokenizer.get_vocab() if piece.startswith("▁"))
-    words = sorted(word for word in whole if word.isalpha() and len(word) > 2)
+    words = {word.lower() for word in whole if word.isalpha() and len(word) > 2}
     listed = trainer.workspace.once(
         "texts.txt", lambda: "\n".join(corpus(captions, words, recipe.texts)).encode()
     )
@@ -82,10 +77,11 @@ def text_embeddings(
     return cache.column("sentences"), cache.column("meanings")
 
 
-def corpus(captions: Sequence[str], words: Sequence[str], count: int) -> list[str]:
+def corpus(captions: Sequence[str], words: set[str], count: int) -> list[str]:
     """Up to `count` things that a user might type, shuffled.
 
-    Half are the captions' commonest phrases. The rest are the `words` nearest to those in meaning.
+    Half are the captions' commonest phrases. The rest are the `words` nearest in meaning to
+    the captions' last words, which are the names of things.
     """
     uses = Counter(
         " ".join(phrase)
@@ -95,10 +91,10 @@ def corpus(captions: Sequence[str], words: Sequence[str], count: int) -> list[st
         if not JOINING & {phrase[0], phrase[-1]} and "," not in phrase
     )
     texts = [phrase for phrase, _ in uses.most_common(count // 2)]
-    if others := sorted(set(words) - set(texts)):
+    if others := sorted(words - set(texts)):
         encode = sentence_encoder()
-        likeness = encode(others) @ encode(text for text in texts if " " not in text).T
-        nearness = np.sort(likeness, 1)[:, -5:].mean(1)
+        likeness = encode(others) @ encode(sorted({words_of(each)[-1] for each in captions})).T
+        nearness = np.sort(likeness, 1)[:, -10:].mean(1)
         texts += [others[row] for row in np.argsort(-nearness)[: count - len(texts)]]
     return [texts[row] for row in np.random.default_rng(0).permutation(len(texts))]
 
@@ -108,28 +104,3 @@ def _ridge(inputs: Tensor, outputs: Tensor) -> Tensor:
     inputs = inputs - inputs.mean(0)
     spread = inputs.T @ inputs + _RIDGE * torch.eye(inputs.shape[1])
     return torch.linalg.solve(spread, inputs.T @ (outputs - outputs.mean(0)))
-
-
-class _TextTask(Task):
-    def __init__(self, sentences: Tensor, targets: Tensor) -> None:
-        super().__init__()
-        held = torch.arange(len(sentences)) % _HELD_OUT_EVERY == 0
-        self._train, self._held = ((sentences[rows], targets[rows]) for rows in (~held, held))
-        self.sizes = [()] * int((~held).sum())
-        self.direct = nn.Linear(sentences.shape[1], targets.shape[1], bias=False)
-        self.inward = nn.Linear(sentences.shape[1], _HIDDEN_SIZE)
-        self.dropout = nn.Dropout(0.1)
-        self.outward = nn.Linear(_HIDDEN_SIZE, targets.shape[1])
-
-    def batch(self, items: Sequence[int], epoch: int) -> Batch:
-        return {"sentences": self._train[0][list(items)], "targets": self._train[1][list(items)]}
-
-    def forward(self, batch: Batch) -> Tensor:
-        sentences = batch["sentences"]
-        mapped = self.direct(sentences) + self.outward(self.dropout(self.inward(sentences).relu()))
-        return 1 - cosine_similarity(mapped.float(), batch["targets"]).mean()
-
-    def validate(self) -> Validation:
-        sentences, targets = (each.to(self.direct.weight.device) for each in self._held)
-        cosine = 1 - float(self({"sentences": sentences, "targets": targets}))
-        return Validation(cosine, {"cosine": cosine})
