@@ -9,6 +9,7 @@ from rasterio.windows import Window
 import rsic_batch
 from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import STARTER, open_model
+from rsic_batch.retrieval.text_map import TextMap
 from rsic_batch.training.recipe import load_recipe
 
 
@@ -16,7 +17,8 @@ def test_it_is_small_and_is_what_its_recipe_describes():
     assert sum(file.stat().st_size for file in STARTER.iterdir()) <= 40e6
     info, recipe = open_model().info, load_recipe("starter")
     assert (info.encoder, info.captioner) == (recipe.encoder.model, recipe.captioner.model)
-    assert (info.max_gsd_m, info.selection.detail) == (recipe.max_gsd_m, recipe.selection.detail)
+    assert (info.max_gsd_m, info.selection) == (recipe.max_gsd_m, recipe.selection)
+    assert len(TextMap.from_bytes(open_model().text_map()).examples) == recipe.text.texts
 
 
 def test_the_demo_says_what_was_drawn(demo):
@@ -45,10 +47,9 @@ def real_layer(real_data, tmp_path_factory):
 
 
 def test_cloud_is_named(real_layer):
-    assert (
-        real_layer[real_layer.scene.str.contains("riocogeo")].tags.str.contains("cloud").mean()
-        > 0.5
-    )
+    tiles = real_layer[real_layer.scene.str.contains("riocogeo")]
+    assert tiles.tags.str.contains("cloud").mean() > 0.5
+    assert tiles.unfamiliar.mean() < 0.5
 
 
 def test_the_white_tiles_of_a_winter_scene_are_snow(real_layer):

@@ -9,7 +9,6 @@ from rsic_batch.errors import InputError
 from rsic_batch.inference.folder import open_model
 from rsic_batch.training.recipe import NAMED, load_recipe
 from tests.tiny import recipe as tiny
-from tests.tiny import write_teacher
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +27,7 @@ def test_every_recipe_runs_through_the_command(
         settings["encoder"]["schedule"]["epochs"] = 0
     if name == "default":
         settings["writer"] = {"epochs": 1, "batch_size": 8, "learning_rate": 0.02}
-    if load_recipe(name).encoder.teacher:
-        settings["encoder"]["teacher"] = write_teacher(tmp_path / "teacher")
+    settings["text"] = None  # Ray's workers would download the sentence encoder; see test_tutor.py.
     dataset = tagged_dataset if name == "starter" else tiny_dataset
     (tmp_path / "small.yaml").write_text(yaml.safe_dump(settings))
     options = {"finetune": ["--from", tiny_model], "paper": ["--workers", 2]}.get(name, [])
