@@ -57,19 +57,19 @@ class Report:
     def lines(self) -> Iterator[str]:
         among = f" of the file's {self.rows:,}" if self.rows else ""
         yield f"Corrected {_counted(self.corrected, 'tile')}{among}."
-        effect = self.effect
-        for lesson in self.learnt:
-            line = f'{_VERBS[lesson.action]} "{lesson.name}": from '
-            count = effect and effect.by_change[_wording(lesson.action, lesson.name)]
-            spread = f", for {count:,} more" if effect else ""
-            spread = spread if lesson.weight else ", too few to spread"
-            yield f"{line}{_counted(len(lesson.examples), 'tile')}{spread}."
+        effect, spreading = self.effect, [lesson for lesson in self.learnt if lesson.weight]
+        for lesson in spreading:
+            line = f'{_VERBS[lesson.action]} "{lesson.name}": from {len(lesson.examples):,} tiles'
+            more = effect and effect.by_change[_wording(lesson.action, lesson.name)]
+            yield f"{line}, for {more:,} more." if effect else f"{line}."
+        if lone := [_wording(each.action, each.name) for each in self.learnt if not each.weight]:
+            yield f"From one tile each, which is too few to spread: {', '.join(lone)}."
         if not self.learnt:
-            yield "No tag or class was new to the model, so nothing spreads to other tiles."
+            yield "No tag or class was changed, so no lesson spreads to other tiles."
         elif effect:
             others = _counted(effect.others, "other tile")
             yield f"{effect.changed:,} of the layer's {others} would change."
-        elif any(lesson.weight for lesson in self.learnt):
+        elif spreading:
             yield (
                 "With no layer of this model's to compare with, a lesson may learn the look of "
                 "your place and spread all over it. Give one with --layer."
