@@ -7,6 +7,7 @@ their embeddings alone, so their effect on a layer can be told without captionin
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import dropwhile, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from scipy.special import expit
 from rsic_batch.inference.captions import Captions, tag_cells, tags_in
 from rsic_batch.inference.info import Lesson, ModelInfo
 from rsic_batch.inference.stage import Floats, Stage, timed
-from rsic_batch.models.lexicon import Lexicon, plain_tag
+from rsic_batch.models.lexicon import JOINING, Lexicon, plain_tag
 from rsic_batch.retrieval.gallery import Gallery
 
 Row = dict[str, Any]  # a tile's values in the layer's columns `REVISED`
@@ -117,13 +118,21 @@ class Lessons(Stage):
             row["confidence"] = min(row["confidence"], hit.chance)
             if self._examples.vouched[hit.example]:
                 row |= self._guided_by(hit.example, hit.similarity)
-                seen = self._lexicon.truths([*tags, *self._lexicon.named(name), name])
-                caption = self._without(row["neighbour_caption"], self._checkable - seen) or name
+                caption = self._borrowed(row["neighbour_caption"], [*tags, name])
         elif row["scene_class"] in removed:
             row["scene_class"] = next(iter(tags), None)
         if removed & self._lexicon.named(caption):
             caption = self._without(caption, removed) or row["scene_class"] or "ground"
         return row | {"caption": caption}
+
+    def _borrowed(self, caption: str, tags: list[str]) -> str:
+        """An example's caption for a tile with these tags. Its subject names the class."""
+        lexicon = self._lexicon
+        words = dropwhile(JOINING.__contains__, lexicon.split(caption))
+        subject = " ".join(takewhile(lambda word: word not in JOINING, words))
+        unseen = self._checkable - lexicon.truths(tags) - lexicon.named(subject)
+        shorter = self._without(caption, unseen)
+        return shorter if subject in shorter else subject
 
     def _without(self, caption: str, tags: set[str]) -> str:
         """Less the things that name these tags. It may be empty."""

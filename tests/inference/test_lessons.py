@@ -21,7 +21,7 @@ def at(*degrees):
     return np.float32([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))]).T
 
 
-def lessons_of(*changes):
+def lessons_of(*changes, caption="a small camp with a pool and trees"):
     """Each is taught by the tile at 0 degrees, for those within 60. That at 40 disagrees."""
     added, removed = ({n for a, n in changes if a == action} for action in ("add", "remove"))
     examples = Gallery(
@@ -29,7 +29,7 @@ def lessons_of(*changes):
         ["for", "against"],
         ["for", "against"],
         ["camp", "houses"],
-        [["a small camp with a pool and trees"], ["houses"]],
+        [[caption], ["houses"]],
         ["correction"] * 2,
         tags=[sorted(added), sorted(removed)],
         sketches=list(map(sketch_of, TILES)),
@@ -79,6 +79,18 @@ def taught(lessons, degrees, tile=255 - TILES[0], confidence=0.6):
 def test_a_lesson_revises_a_tile_like_its_example(changes, caption, scene_class, tags):
     row = taught(lessons_of(*changes), -10)
     assert (row.caption, row.scene_class, row.tags) == (caption, scene_class, tags)
+
+
+@pytest.mark.parametrize(
+    ("written", "borrowed"),
+    [("a pool club beside houses", "a pool club"), ("tents near a pool", "tents")],
+)
+def test_a_borrowed_caption_keeps_its_subject(written, borrowed):
+    row = {"caption": "trees", "scene_class": "trees", "confidence": 0.5}
+    lessons = lessons_of(("class", "camp"), caption=written)
+    hits = lessons.hits(at(0))[0]
+    revised = lessons.revised(row | {"tags": "trees", "tag_probabilities": "0.9"}, hits)
+    assert revised["caption"] == borrowed
 
 
 @pytest.mark.parametrize("change", [("add", "solar"), ("remove", "pool"), ("class", "camp")])
