@@ -17,11 +17,16 @@ _LOWEST_SCORE = 0.001
 def rank_examples(
     among: Ranking, similarity: SimilarityIndex, like: Rows, unlike: Rows, only_alike: bool
 ) -> Ranking:
-    """The hits of `among`, scored by the nearest of `like`, less those that `unlike` explains.
+    """The hits of `among`, scored by likeness to `like`, less those nearer to one of `unlike`.
 
     `only_alike` also leaves out the tiles that resemble none of `like`.
     """
     liked, unliked = similarity.vectors(like), similarity.vectors(unlike)
+
+    # What several examples have in common counts as much as the nearest of them.
+    common = (
+        [np.sum(liked, axis=0) / np.linalg.norm(np.sum(liked, axis=0))] if len(liked) > 1 else []
+    )
 
     def likeness(examples: list[Floats], rows: Rows) -> Floats:
         cosines = [similarity.cosines(each, rows) for each in examples]
@@ -31,6 +36,8 @@ def rank_examples(
         scores, uncertain = among.score(rows)
         hits = np.flatnonzero(scores)
         near, away = likeness(liked, rows[hits]), likeness(unliked, rows[hits])
+        if common:
+            near = (near + likeness(common, rows[hits])) / 2
         if liked:
             scores[hits] = np.clip(near, _LOWEST_SCORE, 1)
         if only_alike:
@@ -42,5 +49,5 @@ def rank_examples(
         scores[np.isin(rows, unlike)] = 0
         return Scores(scores, uncertain)
 
-    nearest = joined([lambda _: like, *(partial(similarity.nearest, each) for each in liked)])
+    nearest = joined([lambda _: like, *(partial(similarity.nearest, v) for v in liked + common)])
     return replace(among, score=score, shortlist=nearest if only_alike else None)
