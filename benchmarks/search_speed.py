@@ -65,7 +65,7 @@ def pixels(folder: Path, scale: float) -> None:
     """
     tiles, model = round(1_000_000 * scale), open_model()
     layer = generate_from_gallery(folder / f"pixels-{tiles}", tiles, model)
-    queries = [*PARAPHRASES, *PARAPHRASES.values(), *THINGS]
+    queries = [*PARAPHRASES.values(), *THINGS]  # A tag's own name needs no pixels.
     (opening, ours, found, absent), memory = in_new_process(_search_pixels, layer, queries)
 
     opened = open_layer(layer)

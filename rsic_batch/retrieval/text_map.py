@@ -13,8 +13,8 @@ _SHARPNESS, _RIDGE = 3.0, 0.02
 class TextMap:
     """A kernel ridge regression. Vectors of texts are the sentence encoder's, of plain phrases."""
 
-    examples: NDArray[np.float16]  # [texts, WIDTH]
-    weights: NDArray[np.float16]  # [texts, E]
+    examples: NDArray[np.floating]  # [texts, WIDTH]
+    weights: NDArray[np.floating]  # [texts, E]
 
     @classmethod
     def fit(cls, sentences: NDArray[np.floating], targets: NDArray[np.floating]) -> "TextMap":
@@ -25,7 +25,7 @@ class TextMap:
 
     def __call__(self, sentences: NDArray[np.float32]) -> NDArray[np.float32]:
         """Unit vectors [N, E] in the tiles' space, from `sentences` [N, WIDTH]."""
-        mapped = _kernel(sentences, self.examples) @ self.weights.astype(np.float32)
+        mapped = _kernel(sentences, self.examples) @ self.weights
         return np.asarray(mapped / np.linalg.norm(mapped, axis=1, keepdims=True), np.float32)
 
     def to_bytes(self) -> bytes:
@@ -33,9 +33,10 @@ class TextMap:
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> "TextMap":
-        return cls(**load(stored))
+        # Widened once, which would otherwise take most of each call.
+        return cls(**{name: each.astype(np.float32) for name, each in load(stored).items()})
 
 
 def _kernel(first: NDArray[np.floating], second: NDArray[np.floating]) -> NDArray[np.float32]:
-    cosines = first.astype(np.float32) @ second.astype(np.float32).T
+    cosines = first.astype(np.float32) @ np.asarray(second, np.float32).T
     return np.asarray(np.exp(_SHARPNESS * (cosines - 1)), np.float32)

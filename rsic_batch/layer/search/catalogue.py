@@ -15,7 +15,7 @@ from rsic_batch.layer.search.ranking import Floats, Rows
 from rsic_batch.layer.search.segments import Segment
 from rsic_batch.layer.search.terms import content_words, keyword
 
-_SCORE_STEPS = 1000  # Scores closer than one of these are equal.
+_SCORE_STEPS = 10**6  # Scores closer than one of these are equal.
 
 
 class Description(NamedTuple):

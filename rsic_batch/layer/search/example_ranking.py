@@ -36,10 +36,10 @@ def rank_examples(
         scores, uncertain = among.score(rows)
         hits = np.flatnonzero(scores)
         near, away = likeness(liked, rows[hits]), likeness(unliked, rows[hits])
-        if common:
-            near = (near + likeness(common, rows[hits])) / 2
+        blend = (near + likeness(common, rows[hits])) / 2 if common else near
+        near = np.maximum(near, blend)  # One more example never loses a hit.
         if liked:
-            scores[hits] = np.clip(near, _LOWEST_SCORE, 1)
+            scores[hits] = np.clip(blend, _LOWEST_SCORE, 1)
         if only_alike:
             uncertain[hits] = near < _MUCH_ALIKE
             scores[hits[near < _ALIKE]] = 0

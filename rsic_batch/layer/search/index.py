@@ -16,13 +16,17 @@ from rsic_batch.layer.search.catalogue import Catalogue, lowest
 from rsic_batch.layer.search.example_ranking import rank_examples
 from rsic_batch.layer.search.filters import Filters
 from rsic_batch.layer.search.hits import Hits, explain
+from rsic_batch.layer.search.pixels import Pixels
 from rsic_batch.layer.search.postings import LIKELIEST
 from rsic_batch.layer.search.query import rank_query
 from rsic_batch.layer.search.ranking import Ranking, Rows, Scores, all_of
 from rsic_batch.layer.search.segments import current_segments
 from rsic_batch.layer.search.similarity import Compressor, SimilarityIndex
 from rsic_batch.layer.search.store import index_folder
-from rsic_batch.layer.search.tag_ranking import TagRanker, rank_tag
+from rsic_batch.layer.search.tag_words import TagWords
+from rsic_batch.layer.search.text_ranking import TextRanker, rank_tag
+from rsic_batch.layer.text_map import TEXT_MAP, read_text_map
+from rsic_batch.storage import storage_errors
 
 SCANNED_TILES = 50_000  # In a layer of up to so many, every tile is scored.
 _NO_FILTERS = Filters()
@@ -101,9 +105,19 @@ class SearchIndex:
             "Take a tile_id from a search of this layer."
         )
 
-    def _load_ranker(self) -> CaptionRanker | TagRanker:
+    def _load_ranker(self) -> CaptionRanker | TextRanker:
         model, vector_file = self.layer.manifest.model, index_folder(self.layer) / "texts.npz"
-        return (TagRanker if model.lexicon else CaptionRanker)(self.tiles, model, vector_file)
+        with storage_errors("read", self.layer.location):
+            text_map = read_text_map(self.layer.location, model)
+        if model.text_map and not text_map:
+            raise InputError(
+                f"{self.layer.location / TEXT_MAP} is missing or damaged. Run `rsic caption` on "
+                "the layer again: that restores it, and captions nothing twice."
+            )
+        if not (model.lexicon or text_map):
+            return CaptionRanker(self.tiles, model, vector_file)
+        pixels = Pixels(text_map, self._similarity) if text_map else None
+        return TextRanker(self.tiles, model, TagWords(model, vector_file), pixels)
 
     def _rows_of(self, tile_ids: TileIds) -> Rows:
         return np.unique(np.array(list(map(self.row_of, listed(tile_ids))), np.int64))

@@ -23,6 +23,7 @@ _SAME_THING = {
     "intersection": "junction",
     "railway": "railroad",
     "freeway": "motorway",
+    "roof": "roofed rooftop",
     "center": "centre",
     "gray": "grey",
 }

@@ -8,6 +8,7 @@ from rsic_batch.cli.app import main
 from rsic_batch.layer.manifest import Manifest, ModelRecord, SceneRecord
 from rsic_batch.layer.parts import Part, part_name, write_placeholder
 from rsic_batch.layer.schema import layer_table
+from rsic_batch.layer.text_map import TEXT_MAP, checksum
 from rsic_batch.storage import locate
 
 CAPTIONS = {
@@ -37,16 +38,19 @@ def squares(count, west=10.0, south=50.0, across=16):
     return shapely.box(x, y, x + SIDE, y + SIDE)
 
 
-def new_layer(folder, classes=(*CAPTIONS, "river"), lexicon=()):
+def new_layer(folder, classes=(*CAPTIONS, "river"), lexicon=(), text_map=None):
     model = ModelRecord(
         name="made-up",
         fingerprint="0",
         classes=classes,
         lexicon=lexicon,
+        text_map=text_map and checksum(text_map),
         words=sorted({"river", *" ".join(CAPTIONS.values()).split()}),
     )
     Manifest(model=model).write(locate(folder))
     write_placeholder(locate(folder))
+    if text_map:
+        (folder / TEXT_MAP).write_bytes(text_map)
     return folder
 
 

@@ -56,6 +56,8 @@ def test_a_search_by_example_stops_at_tiles_that_are_not_alike(large):
 
 def test_examples_add_up_and_are_left_out(layer):
     both = search(layer, like=["a_0", "a_1"], k=None)
+    each = {id for example in ("a_0", "a_1") for id in search(layer, like=example, k=None).tile_id}
+    assert {*both.tile_id} >= each - {"a_0", "a_1"}
     counts = both.scene_class.value_counts()
     assert min(counts["airport"], counts["harbor"]) > 30 and not {"a_0", "a_1"} & {*both.tile_id}
     kept = SearchIndex(open_layer(layer)).search(like=["a_0", "a_1"], k=3, with_examples=True)
