@@ -25,8 +25,12 @@ class TextMap:
 
     def __call__(self, sentences: NDArray[np.float32]) -> NDArray[np.float32]:
         """Unit vectors [N, E] in the tiles' space, from `sentences` [N, WIDTH]."""
-        mapped = _kernel(sentences, self.examples) @ self.weights
+        mapped = self.estimate(sentences)
         return np.asarray(mapped / np.linalg.norm(mapped, axis=1, keepdims=True), np.float32)
+
+    def estimate(self, sentences: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The same directions, of length about 1 near the examples and shorter far from them."""
+        return np.asarray(_kernel(sentences, self.examples) @ self.weights, np.float32)
 
     def to_bytes(self) -> bytes:
         return save(vars(self))

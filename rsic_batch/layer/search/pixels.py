@@ -23,6 +23,6 @@ class Pixels:
         self._map, self._similarity = TextMap.from_bytes(text_map), similarity
 
     def likeness(self, sentence: Floats) -> Likeness:
-        """To the phrase that has this sentence vector."""
-        (query,), index = self._map(sentence[np.newaxis]), self._similarity()
+        """To the phrase that has this sentence vector. Lower for one that the map hardly knows."""
+        (query,), index = self._map.estimate(sentence[np.newaxis]), self._similarity()
         return Likeness(partial(index.cosines, query), lambda k: index.nearest(query, k + _SPARE))

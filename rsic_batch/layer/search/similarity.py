@@ -24,7 +24,7 @@ class _Shard(Protocol):
 
 
 class SimilarityIndex:
-    """Queries are unit vectors [E], and rows must ascend."""
+    """Queries are vectors [E], and rows must ascend."""
 
     def __init__(self, tiles: Catalogue, compress: Compressor | None = None) -> None:
         self._tiles = tiles

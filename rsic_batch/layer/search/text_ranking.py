@@ -18,8 +18,7 @@ _IMPLIED = 0.5  # times the probability of a tag that implies the one asked for
 # Evidence adds up. These were chosen on `benchmarks/search_development.py`.
 _NAMED = 0.25  # times the probability of the tags that the phrase names
 _SAID = 0.25  # if the caption has its words
-_LOOKS = 0.6  # times the cosine of the phrase and the tile
-_UNSEEN = 0.08  # in place of that, in a layer with no text map
+_UNSEEN = 0.08  # in place of the pixels' cosine, in a layer with no text map
 _ENOUGH = 0.25  # for a hit
 _CONVINCING = 0.5  # for a score of `_SURE`
 
@@ -58,7 +57,7 @@ class TextRanker:
             by_tag = [nearness * tiles.chances(tag, rows) for tag, nearness in meant.items()]
             total = np.max([_NAMED * chances * bool(tags), *by_tag], axis=0)
             total += _SAID * saying[tiles.description_numbers[rows]]
-            total += _LOOKS * np.maximum(looks.cosines(rows), 0) if looks else _UNSEEN
+            total += np.maximum(looks.cosines(rows), 0) if looks else _UNSEEN
             return np.asarray(total)
 
         def score(rows: Rows) -> Scores:
