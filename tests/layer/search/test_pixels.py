@@ -21,7 +21,8 @@ AXES = {"lighthouses": 0, "church": 1, "kites": 2, "giraffe": 15}
 
 @pytest.fixture(scope="module")
 def text_map():
-    return TextMap.fit(sentence_encoder()(AXES), np.eye(16)[list(AXES.values())]).to_bytes()
+    targets = 0.4 * np.eye(16)[list(AXES.values())]  # As near as real phrases come to tiles.
+    return TextMap.fit(sentence_encoder()(AXES), targets).to_bytes()
 
 
 def fill(folder, text_map, lexicon=LEXICON, parts="a", count=70):
