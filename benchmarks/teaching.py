@@ -56,8 +56,9 @@ def taught_hits(
 ) -> list[int]:
     """Which `tiles` gain a new tag that is taught from `examples`. All are embeddings."""
     ids, count = list(map(str, range(len(examples)))), len(examples)
-    labels = [None] * count, [["new"]] * count, ["correction"] * count, [["new"]] * count
-    gallery = model.gallery().joined(Gallery(examples.astype(np.float16), ids, ids, *labels))
+    vectors, words = examples.astype(np.float16), [["new"]] * count
+    added = Gallery(vectors, ids, ids, [None] * count, words, ["correction"] * count, words)
+    gallery = model.gallery().joined(added)
     changes = {id: [("add", "new")] for id in ids}
     lessons = updated_lessons(model.info, changes, gallery, surroundings)
     info = model.info.model_copy(update={"lessons": lessons})
