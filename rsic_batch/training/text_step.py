@@ -24,27 +24,33 @@ from rsic_batch.training.workspace import Cache
 
 _PROMPT, _BARE_PROMPT = "an aerial photo of {}", "an aerial photo"
 _BARE_SHARE = 0.7  # taken from each text, or all would find the most typical aerial photos
-_RIDGE = 1.0
+_TEACHER_RIDGE, _CAPTION_RIDGE = 1.0, 30.0
 _TEXTS_AT_ONCE = 32
 
 
 def fit_text_map(run: RunContext, recipe: TextRecipe, embeddings: NDArray[np.floating]) -> TextMap:
-    """`embeddings` [N, E] are the encoder's, of the job's training images."""
+    """`embeddings` [N, E] are the encoder's, and begin with those of the job's training images."""
     examples = run.job.train
     rows = np.random.default_rng(run.recipe.seed).permutation(len(examples))[: recipe.images]
     images = run.images([examples[row] for row in rows], "none")
     seen = image_embeddings(run.trainer, "text-images", recipe.teacher, images)
     captions = [caption for each in examples + run.job.pictures for caption in each.captions]
-    sentences, meanings = text_embeddings(run.trainer, recipe, captions)
+    texts, sentences, meanings = text_embeddings(run.trainer, recipe, captions)
+    own = torch.tensor(embeddings[: len(examples)], dtype=torch.float32)
     # If `axes` estimate the teacher's view of a tile, a text's likeness to that is linear in ours.
-    axes = _ridge(torch.from_numpy(embeddings[rows]).float(), seen)
-    return TextMap.fit(sentences.numpy(), normalize(meanings @ axes.T).numpy())
+    axes = _ridge(own[rows], seen, _TEACHER_RIDGE)
+    # The captions know small things better than the teacher does, so they count as much.
+    phrases = [{p for caption in each.captions for p in _phrases(caption)} for each in examples]
+    uses = torch.from_numpy(np.array([[text in each for text in texts] for each in phrases]))
+    by_captions = normalize(_ridge(own, uses.float(), _CAPTION_RIDGE).T)
+    targets = normalize(normalize(meanings @ axes.T) + by_captions)
+    return TextMap.fit(sentences.numpy(), targets.numpy())
 
 
 def text_embeddings(
     trainer: Trainer, recipe: TextRecipe, captions: Sequence[str]
-) -> tuple[Tensor, Tensor]:
-    """For each text of a corpus, the sentence encoder's vector and the teacher's."""
+) -> tuple[list[str], Tensor, Tensor]:
+    """A corpus, and for each of its texts the sentence encoder's vector and the teacher's."""
     tokenizer, hardware = load_pretrained("AutoTokenizer", recipe.teacher), trainer.hardware
     whole = (piece[1:] for piece in tokenizer.get_vocab() if piece.startswith("▁"))
     words = {word.lower() for word in whole if word.isalpha() and len(word) > 2}
@@ -74,7 +80,7 @@ def text_embeddings(
             yield {"sentences": torch.from_numpy(sentence_encoder()(own)), "meanings": meanings}
 
     cache = Cache(trainer.workspace, "texts", len(texts), compute)
-    return cache.column("sentences"), cache.column("meanings")
+    return texts, cache.column("sentences"), cache.column("meanings")
 
 
 def corpus(captions: Sequence[str], words: set[str], count: int) -> list[str]:
@@ -83,13 +89,7 @@ def corpus(captions: Sequence[str], words: set[str], count: int) -> list[str]:
     Half are the captions' commonest phrases. The rest are the `words` nearest in meaning to
     the captions' last words, which are the names of things.
     """
-    uses = Counter(
-        " ".join(phrase)
-        for each in map(words_of, sorted(set(captions)))
-        for length in (1, 2, 3)
-        for phrase in zip(*(each[start:] for start in range(length)), strict=False)
-        if not JOINING & {phrase[0], phrase[-1]} and "," not in phrase
-    )
+    uses = Counter(phrase for each in sorted(set(captions)) for phrase in _phrases(each))
     texts = [phrase for phrase, _ in uses.most_common(count // 2)]
     if others := sorted(words - set(texts)):
         encode = sentence_encoder()
@@ -99,8 +99,17 @@ def corpus(captions: Sequence[str], words: set[str], count: int) -> list[str]:
     return [texts[row] for row in np.random.default_rng(0).permutation(len(texts))]
 
 
-def _ridge(inputs: Tensor, outputs: Tensor) -> Tensor:
+def _phrases(caption: str) -> Iterator[str]:
+    """Its runs of one to three words that begin and end with content."""
+    words = words_of(caption)
+    for length in (1, 2, 3):
+        for run in zip(*(words[start:] for start in range(length)), strict=False):
+            if not JOINING & {run[0], run[-1]} and "," not in run:
+                yield " ".join(run)
+
+
+def _ridge(inputs: Tensor, outputs: Tensor, penalty: float) -> Tensor:
     """The [E, D] that best gives `outputs` [N, D] from `inputs` [N, E], both centred."""
     inputs = inputs - inputs.mean(0)
-    spread = inputs.T @ inputs + _RIDGE * torch.eye(inputs.shape[1])
+    spread = inputs.T @ inputs + penalty * torch.eye(inputs.shape[1])
     return torch.linalg.solve(spread, inputs.T @ (outputs - outputs.mean(0)))

@@ -71,7 +71,7 @@ def test_only_tiles_of_one_kind_are_cut_together():
     assert {max(each) - min(each) for each in seen[1::2]} == {0, 1}
 
 
-def test_the_text_map_ranks_tiles_as_the_teacher_would(
+def test_the_text_map_follows_the_teacher_and_the_captions(
     tiny_dataset, tiny_model, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(text_step, "_BARE_SHARE", 1)  # A random model's texts hardly differ.
@@ -81,6 +81,8 @@ def test_the_text_map_ranks_tiles_as_the_teacher_would(
     gallery = open_model(tiny_model).gallery()
     assert gallery.ids == [example.id for example in job.train]
     run = RunContext(job, Hardware.detect("float32", gpu=False))
+    both = text_step.fit_text_map(run, job.recipe.text, gallery.embeddings)
+    monkeypatch.setattr(text_step, "_CAPTION_RIDGE", 1e20)  # So the captions count for nothing.
     fitted = text_step.fit_text_map(run, job.recipe.text, gallery.embeddings)
 
     names, network = ["forest", "water", "sand", "road"], AutoModel.from_pretrained(teacher)
@@ -93,3 +95,7 @@ def test_the_text_map_ranks_tiles_as_the_teacher_would(
     expected = (seen.text_embeds[1:] - seen.text_embeds[0]) @ seen.image_embeds.T
     found = fitted(bag_of_words(names)) @ gallery.embeddings.T
     assert min(np.corrcoef(a, b)[0, 1] for a, b in zip(found, expected, strict=True)) > 0.8
+
+    is_it = np.array([[each == name for each in gallery.classes] for name in names])
+    helped = both(bag_of_words(names)) @ gallery.embeddings.T
+    assert helped[is_it].mean() > found[is_it].mean() + 0.2
