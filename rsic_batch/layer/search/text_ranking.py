@@ -49,6 +49,7 @@ class TextRanker:
         (sentence,) = sentence_encoder()([text])
         looks = self._pixels.likeness(sentence) if self._pixels else None
         meant = {} if tags else self._tag_words.meant(sentence)
+        unknown = [word for word in others if keyword(word) not in self._known]
         saying, is_said = tiles.saying(others or words), bool(tiles.saying(words).any())
         # Other words narrow the tags' tiles only if captions show that they can be told.
         least = _ENOUGH if not tags else _ENOUGH + _NAMED / 2 if others and is_said else 0
@@ -65,9 +66,8 @@ class TextRanker:
             places = np.flatnonzero(scores)
             found = evidence(rows[places], scores[places])
             scores[places] = (found >= least) * (1 - (1 - _SURE) ** (found / _CONVINCING))
-            return _judged(tiles, rows, scores)
+            return _judged(tiles, rows, scores, is_guess=bool(unknown) and not is_said)
 
-        unknown = [word for word in others if keyword(word) not in self._known]
         if not looks:
             return Ranking(score, None, is_said, unknown)
         lists = [partial(tiles.likeliest, tag) for tag in (*tags, *meant)]
@@ -80,5 +80,5 @@ class TextRanker:
         return any_of([rank_tag(self._tiles, *each) for each in weights.items()])
 
 
-def _judged(tiles: Catalogue, rows: Rows, scores: Floats) -> Scores:
-    return Scores(scores, (scores < _SURE) | tiles.unfamiliar[rows])
+def _judged(tiles: Catalogue, rows: Rows, scores: Floats, is_guess: bool = False) -> Scores:
+    return Scores(scores, (scores < _SURE) | tiles.unfamiliar[rows] | is_guess)

@@ -46,7 +46,8 @@ def test_pixels_find_what_no_caption_says_and_nothing_that_is_absent(tmp_path, t
     layer = fill(tmp_path, text_map, lexicon)
     assert axes(search(layer, "lighthouses")) == [0] * 10
     assert sorted(axes(search(layer, "lighthouses or kites", k=20))) == [0] * 10 + [2] * 10
-    assert len(search(layer, "lighthouses", k=None)) < 15
+    hits = search(layer, "lighthouses", k=None)
+    assert len(hits) < 15 and hits.uncertain.all()  # The model has no such word.
     with pytest.warns(UserWarning, match="nothing here"):
         assert search(layer, "giraffe").empty
 
