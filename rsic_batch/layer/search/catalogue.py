@@ -150,7 +150,7 @@ class Catalogue:
             self.segments[owner].rows.select(columns).take(places[owners == owner])
             for owner in np.unique(owners).tolist()
         ]
-        table = pa.Table.from_batches([piece.cast(schema) for piece in pieces], schema)
+        table = pa.Table.from_batches([_decoded(piece, schema) for piece in pieces], schema)
         return table.take(np.argsort(np.argsort(owners, kind="stable")))
 
     @cached_property
@@ -165,6 +165,12 @@ class Catalogue:
     def _joined(columns: list[pa.Array], kind: DTypeLike) -> NDArray[Any]:
         arrays = [column.to_numpy(zero_copy_only=False) for column in columns]
         return np.concatenate([np.empty(0, kind), *arrays])
+
+
+def _decoded(rows: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """A cast would do, but takes several times as long."""
+    columns = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in rows.columns]
+    return pa.record_batch(columns, schema)
 
 
 def lowest(cost: NDArray[np.floating], k: int) -> Rows:

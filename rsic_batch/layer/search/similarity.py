@@ -44,7 +44,7 @@ class SimilarityIndex:
         return np.concatenate([np.empty(0, np.float32), *found])
 
     def nearest(self, query: Floats, k: int) -> Rows:
-        """The k nearest of each shard. A compressed one may miss some."""
+        """At least the k nearest of each shard. A compressed one may miss some."""
         shards = zip(self._shards, self._tiles.first_rows, strict=False)
         return np.concatenate([first + shard.nearest(query, k) for shard, first in shards])
 
