@@ -1,11 +1,11 @@
 """Precision at 10 for things that are no tag, beside the teacher that the model imitates.
 
-    python -m benchmarks.search_things DATA --folder KEEP [--model M]
+    python -m benchmarks.search_things DATA --folder KEEP [--model M] [--teacher]
 
 The mosaic holds 2,500 images that the starter did not train on. `things.csv` says which images show
-each thing: it is model-labelled, by looking at both rankings' hits in one shuffled sheet. A missing
-hit is wrong. Hits that it does not list yet are drawn into `KEEP/unjudged/`. The teacher takes 20
-minutes on a core, once.
+each thing: it is model-labelled, by looking at the hits in a shuffled sheet with no captions. A missing
+hit is wrong. Hits that it does not list yet are drawn into `KEEP/unjudged/`. `--teacher` takes up to
+40 minutes on a core, once.
 """
 
 import argparse
@@ -47,6 +47,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--folder", type=Path, required=True)
     parser.add_argument("--model", help="By default, the starter.")
+    parser.add_argument("--teacher", action="store_true", help="Rank by SigLIP itself too.")
     options = parser.parse_args()
     (sheets := options.folder / "unjudged").mkdir(parents=True, exist_ok=True)
     examples = held_out(options.data)
@@ -56,10 +57,9 @@ def main() -> None:
     def ours(text: str) -> list[str]:
         return list(tiles.image[index.search(text, k=K).rows["tile_id"].to_pylist()])
 
-    found = {
-        "search": {thing: ours(thing) for thing in THINGS},
-        "teacher": teacher_hits(examples, options.folder / "teacher.npy"),
-    }
+    found = {"search": {thing: ours(thing) for thing in THINGS}}
+    if options.teacher:
+        found["teacher"] = teacher_hits(examples, options.folder / "teacher.npy")
     shown = pd.read_csv(JUDGED, index_col=["thing", "image"]).shown.to_dict()
     pairs = {(thing, image) for hits in found.values() for thing in hits for image in hits[thing]}
     unjudged = pd.DataFrame(sorted(pairs - shown.keys()), columns=["thing", "image"])

@@ -14,7 +14,7 @@ from rsic_batch.retrieval.library import load_faiss
 from rsic_batch.retrieval.shards import Vectors
 
 _TRAINING_VECTORS_PER_CLUSTER = 40
-_SHARE_PROBED = 0.25  # Text lies far from every tile, so its nearest are in many clusters.
+_SHARE_PROBED = 0.16  # Text lies far from every tile, so its nearest are in many clusters.
 _FEWEST_PIECES = 64  # Of 4 bits each, in a code.
 _BATCH = 16_384
 _CACHED_ROWS = 512

@@ -147,7 +147,8 @@ class SearchIndex:
         narrowing = replace(filters, tags=())  # The ranking has seen to the tags.
         is_few = k is not None and k <= LIKELIEST and len(self.tiles) > SCANNED_TILES
         if k and is_few and ranking.shortlist and not narrowing:
-            rows, found = among(np.unique(ranking.shortlist(k)))
+            rows = np.sort(ranking.shortlist(k))
+            rows, found = among(rows[np.diff(rows, prepend=-1) > 0])  # np.unique is slower.
             if len(rows) >= k:  # Only a scan can tell that there are no more.
                 return rows, found
         return among(np.flatnonzero(narrowing.apply(self.tiles, np.ones(len(self.tiles), bool))))
