@@ -3,9 +3,9 @@
     python -m benchmarks.search_things DATA --folder KEEP [--model M] [--teacher]
 
 The mosaic holds 2,500 images that the starter did not train on. `things.csv` says which images show
-each thing: it is model-labelled, by looking at the hits in a shuffled sheet with no captions. A missing
-hit is wrong. Hits that it does not list yet are drawn into `KEEP/unjudged/`. `--teacher` takes up to
-40 minutes on a core, once.
+each thing: it is model-labelled, from a shuffled sheet of the hits with no captions. A missing hit
+is wrong. Hits that it does not list yet are drawn into `KEEP/unjudged/`. `--teacher` takes up to 40
+minutes on a core, once.
 """
 
 import argparse
