@@ -17,7 +17,8 @@ from rsic_batch.inference.stage import Floats, Stage, timed
 from rsic_batch.models.backends.fast_encoder import EncoderOutput
 from rsic_batch.models.tagger import IMPOSSIBLE, TagOutputs
 
-_SURELY_CLOUD, _CLOUD_ODDS = 0.9, -4.0
+_SURELY_CLOUD = 0.9
+_CLOUD_ALLOWANCE = 6.0  # in log odds. Drawn cloud reaches 5, and speckle that looks like it 9.
 
 
 class Classes(NamedTuple):
@@ -101,9 +102,7 @@ class Heads(Stage):
             classes, tags = self._tagged(encoded.tag_logits)
             # Thick cloud is as smooth as drawn terrain, but it is a true picture.
             cloud = np.array([each.get("cloud", 0) > _SURELY_CLOUD for each in tags.found])
-            odds = np.minimum(
-                outliers.odds, np.where(cloud & ~outliers.lacks_colour, _CLOUD_ODDS, np.inf)
-            )
+            odds = outliers.odds - _CLOUD_ALLOWANCE * (cloud & ~outliers.lacks_colour)
             return Predictions(classes, tags, outliers._replace(odds=odds))
         classes, count = (
             self._probe.classify(encoded.embeddings, self._info.classes),
