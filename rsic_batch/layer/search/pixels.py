@@ -10,7 +10,7 @@ from rsic_batch.layer.search.ranking import Floats, Rows
 from rsic_batch.layer.search.similarity import SimilarityIndex
 from rsic_batch.retrieval.text_map import TextMap
 
-_SPARE = 400  # Tags and captions may lift tiles that are a little further off.
+_SPARE = 600  # Tags and captions may lift tiles that are a little further off.
 
 
 class Likeness(NamedTuple):

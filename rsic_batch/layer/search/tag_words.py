@@ -16,6 +16,7 @@ from rsic_batch.models.spec import Tag
 
 _TAGS_MEANT = 3
 _UNRELATED = 0.1  # Any phrase comes this near to some tag.
+_MEANT = 0.42  # Lower, and more paraphrases are found, but absent things are too.
 
 
 class Reading(NamedTuple):
@@ -43,13 +44,13 @@ class TagWords:
         return Reading(sorted(tags), others, exact)
 
     def meant(self, sentence: Floats) -> dict[str, float]:
-        """The tags nearest to a phrase's sentence vector, each with a nearness above 0."""
+        """The tags that are near to a phrase's sentence vector, each with a nearness above 0."""
         if not self._tags:
             return {}
         mean, centres = self._centres
-        nearness = centres @ _unit(sentence - mean) - _UNRELATED
-        best = np.argsort(-nearness)[:_TAGS_MEANT]
-        return {self.lexicon.tags[n]: float(nearness[n]) for n in best if nearness[n] > 0}
+        cosines = centres @ _unit(sentence - mean)
+        best = [n for n in np.argsort(-cosines)[:_TAGS_MEANT] if cosines[n] >= _MEANT]
+        return {self.lexicon.tags[n]: float(cosines[n]) - _UNRELATED for n in best}
 
     def _is_own_name(self, phrase: str, tag: str) -> bool:
         own, used = ({*map(keyword, content_words(each))} for each in (tag, phrase))
