@@ -17,6 +17,7 @@ from rsic_batch.models.spec import Tag
 _TAGS_MEANT = 3
 _UNRELATED = 0.1  # Any phrase comes this near to some tag.
 _MEANT = 0.42  # Lower, and more paraphrases are found, but absent things are too.
+_MEANT_WITH_NO_MAP = 0.3  # Such a model has no other way to answer a paraphrase.
 
 
 class Reading(NamedTuple):
@@ -33,6 +34,7 @@ class TagWords:
         }
         self.lexicon = Lexicon(list(self._tags.values()))
         self._words, self._vector_file = model.words, vector_file
+        self._least = _MEANT if model.text_map else _MEANT_WITH_NO_MAP
 
     def read(self, text: str) -> Reading:
         tags, others, exact, lexicon = set[str](), [], True, self.lexicon
@@ -49,7 +51,7 @@ class TagWords:
             return {}
         mean, centres = self._centres
         cosines = centres @ _unit(sentence - mean)
-        best = [n for n in np.argsort(-cosines)[:_TAGS_MEANT] if cosines[n] >= _MEANT]
+        best = [n for n in np.argsort(-cosines)[:_TAGS_MEANT] if cosines[n] >= self._least]
         return {self.lexicon.tags[n]: float(cosines[n]) - _UNRELATED for n in best}
 
     def _is_own_name(self, phrase: str, tag: str) -> bool:
