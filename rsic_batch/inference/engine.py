@@ -1,6 +1,7 @@
 """Tiles in, captions out, in five stages: encode, heads, retrieve, generate, rerank."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,9 @@ class CaptionEngine:
     ) -> None:
         keep_few_kernels()
         self.decoder, self.hardware, info = decoder, Hardware.detect(precision), model.info
+        if info.tagger and info.captioner.prompt != "tags":
+            # Few tiles share such a prompt, so little is worth keeping.
+            self.hardware = replace(self.hardware, cache_bytes=self.hardware.cache_bytes // 4)
         self._coarse_width_m = info.coarse_width_m or np.inf
         gallery = model.gallery(vectors=index is None)
         index = index or ShardedIndex.of(gallery.embeddings)

@@ -38,7 +38,7 @@ def fit_text_map(run: RunContext, recipe: TextRecipe, embeddings: NDArray[np.flo
     texts, sentences, meanings = text_embeddings(run.trainer, recipe, captions)
     own = torch.tensor(embeddings[: len(examples)], dtype=torch.float32)
     # If `axes` estimate the teacher's view of a tile, a text's likeness to that is linear in ours.
-    axes = _ridge(own[rows], seen, _TEACHER_RIDGE)
+    axes = _ridge(own[rows.tolist()], seen, _TEACHER_RIDGE)
     # The captions know small things better than the teacher does, so they count as much.
     phrases = [{p for caption in each.captions for p in _phrases(caption)} for each in examples]
     uses = torch.from_numpy(np.array([[text in each for text in texts] for each in phrases]))

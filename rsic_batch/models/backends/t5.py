@@ -40,7 +40,9 @@ class T5(LanguageModel):
         def part(key: str, linear: bool = False) -> nn.Module:
             """A layer that holds one stored matrix, made without first filling it at random."""
             layer = nn.Linear(1, 1, bias=False) if linear else nn.Module()
-            layer.weight = nn.Parameter(weights[f"{key}.weight"])
+            # Linear layers are packed later. With the rest copied, the file then leaves memory.
+            stored = weights[f"{key}.weight"]
+            layer.weight = nn.Parameter(stored if linear else stored.clone())
             return layer
 
         def sublayer(key: str, name: str, *linear: str) -> nn.ModuleDict:
