@@ -13,7 +13,7 @@ from rsic_batch.cluster.attempts import start_attempts
 from rsic_batch.cluster.layout import Layout, cluster_layout
 from rsic_batch.cluster.pace import Pace, tapered
 from rsic_batch.cluster.ray_private import more_nodes_only_if
-from rsic_batch.cluster.runtime import WAIT_LIMIT_S, connect
+from rsic_batch.cluster.runtime import WAIT_LIMIT_S, connect, gpu_node_started
 from rsic_batch.cluster.shards import shard_actors
 from rsic_batch.cluster.visibility import require_shared
 from rsic_batch.errors import RsicError
@@ -34,7 +34,6 @@ def ray_runner(address: str | None, inputs: Iterable[str], layer: Location) -> I
 
 def run_on_ray(run: Run, work: Iterator[Work]) -> Generator[Item, None, None]:
     """Work goes out in waves, which bound the driver's memory. Each is sized to the cluster."""
-    layout = cluster_layout()
     # The object store carries the model, so workers need no shared disk.
     model_files = ray.put(
         {name: (run.model.path / name).read_bytes() for name in run.model.info.checksums}
@@ -42,7 +41,8 @@ def run_on_ray(run: Run, work: Iterator[Work]) -> Generator[Item, None, None]:
     attempts = start_attempts()
     with ExitStack() as stack:
         stack.callback(ray.kill, attempts)
-        index = None
+        stack.enter_context(gpu_node_started())
+        layout, index = cluster_layout(), None
         if run.shards:
             gallery = run.model.gallery().embeddings
             index = stack.enter_context(shard_actors(gallery, run.shards, layout.on_gpu))

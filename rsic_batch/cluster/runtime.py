@@ -65,6 +65,23 @@ def wait_for(references: Any, what: str) -> Any:
         ) from None
 
 
+@contextmanager
+def gpu_node_started() -> Iterator[None]:
+    """Where GPUs come on demand, wait for one node, and keep it up inside the block.
+
+    An autoscaler that heard of a tiler before a captioner would start a CPU node as well.
+    """
+    if GPUS_ON_DEMAND not in ray.cluster_resources():
+        yield
+        return
+    sliver = ray.util.placement_group([{"GPU": 0.001}])
+    try:
+        wait_for(sliver.ready(), "offer a GPU")
+        yield
+    finally:
+        ray.util.remove_placement_group(sliver)
+
+
 def unusable_gpu(fault: str) -> StopRun:
     """For a worker that holds a GPU, and would otherwise crawl along on one core."""
     return StopRun(

@@ -14,6 +14,7 @@ from ray.autoscaler._private.fake_multi_node import node_provider as fake
 
 import rsic_batch
 from benchmarks.cheap_stage import write_cheap_model
+from rsic_batch.storage import locate
 from tests.cluster.nodes import session_of, start_cluster
 from tests.pipeline.rig import (
     ROOT,
@@ -29,7 +30,7 @@ from tests.pipeline.rig import (
 UNIT = 256
 
 
-def config_for(cluster):
+def config_for(cluster, idle_minutes=5):
     """The project's node types, with an eighth of the CPUs and two workers of each at most."""
     types = yaml.safe_load((ROOT / "ray_cluster.yaml").read_text())["available_node_types"]
     head = types.pop("head") | {"max_workers": 0}
@@ -39,7 +40,7 @@ def config_for(cluster):
     config = {
         "cluster_name": "fake",
         "max_workers": 4,
-        "idle_timeout_minutes": 0.02,
+        "idle_timeout_minutes": idle_minutes,
         "head_node_type": fake.FAKE_HEAD_NODE_TYPE,
         "available_node_types": types | {fake.FAKE_HEAD_NODE_TYPE: head},
         "provider": {
@@ -63,7 +64,7 @@ def config_for(cluster):
         "cluster_synced_files": [],
     }
     file = cluster.home / "autoscaler.yaml"
-    file.write_text(yaml.safe_dump(config))
+    locate(file).publish(yaml.safe_dump(config).encode())  # It is read again every second.
     return f"--autoscaling-config={file}"
 
 
@@ -123,12 +124,13 @@ def test_a_job_gets_the_nodes_that_it_uses_and_gives_them_back(cluster, tmp_path
         assert psutil.Process(second).ppid() != psutil.Process(third).ppid()
         assert launched(cluster) == ["gpu_worker"] * 2
 
-        # With nothing left but the two batches of one captioner, the other's node goes.
+        # With nothing left but the two batches of one captioner, the other goes.
         (tmp_path / f"{third}.go").touch()
-        wait_for(lambda: captioned() == 62 * UNIT and workers(cluster) == 1)
+        wait_for(lambda: captioned() == 62 * UNIT and not psutil.pid_exists(third))
         driver.send_signal(signal.SIGINT)
         result = finish(driver)
 
+    config_for(cluster, idle_minutes=0.01)
     assert result.status == 130, result.err
     assert "Traceback" not in result.err
     assert rsic_batch.status(layer).failed == 0
