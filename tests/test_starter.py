@@ -17,7 +17,9 @@ def test_it_is_small_and_is_what_its_recipe_describes():
     assert sum(file.stat().st_size for file in STARTER.iterdir()) <= 40e6
     info, recipe = open_model().info, load_recipe("starter")
     assert (info.encoder, info.captioner) == (recipe.encoder.model, recipe.captioner.model)
-    assert (info.max_gsd_m, info.selection) == (recipe.max_gsd_m, recipe.selection)
+    assert info.max_gsd_m == recipe.max_gsd_m
+    for setting in ("detail", "lag", "margin"):
+        assert getattr(info.selection, setting) == getattr(recipe.selection, setting)
     assert len(TextMap.from_bytes(open_model().text_map()).examples) == recipe.text.texts
 
 

@@ -114,7 +114,8 @@ def test_the_class_is_a_thing_that_the_caption_names(engine, tagged_model, monke
     classes = open_model(tagged_model).info.tagger.classes
 
     def sure_of_sand(encoded):
-        encoded.tag_logits.classes[:, classes.index("sand")] = 9
+        logits = encoded.tag_logits.classes
+        logits[:, classes.index("sand")] = logits.max(1) + 5
         return encoded
 
     altered(engine, monkeypatch, sure_of_sand)

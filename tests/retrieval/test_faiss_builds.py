@@ -61,7 +61,7 @@ def test_on_macos_torchs_openmp_loads_first_and_faiss_starts_no_thread(faiss_gpu
 
     def threads_after_searching(index):
         faiss.omp_set_num_threads(4)
-        index.search(VECTORS[:1], 1)
+        index.search(VECTORS[:1], 1) if hasattr(index, "search") else index.nearest(VECTORS[0], 1)
         return faiss.omp_get_max_threads()
 
     library._admit_second_openmp.cache_clear()

@@ -3,11 +3,13 @@
 import io
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
 import time
 from contextlib import contextmanager
+from functools import partial
 
 import geopandas
 import pytest
@@ -34,7 +36,11 @@ def served(layer, port=0):
 def command(layer, **environment):
     """The process of `rsic view`, and its address."""
     words, env = [sys.executable, "-m", "rsic_batch", "view", str(layer)], os.environ | environment
-    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, env=env) as server:
+    # A suite that was started in the background would hand down its deafness to Ctrl-C.
+    hearing = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        words, stderr=subprocess.PIPE, text=True, env=env, preexec_fn=hearing
+    ) as server:
         try:
             found = (url for line in server.stderr for url in re.findall(r"http://\S+", line))
             yield server, next(found)
