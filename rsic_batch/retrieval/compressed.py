@@ -66,5 +66,6 @@ class CompressedShard:
 
     def nearest(self, query: Floats, k: int) -> Rows:
         """Rows that hold about the nearest k, and more besides, since their order is rough."""
+        load_faiss()  # This may be another thread than the one that opened the shard.
         rows = self._index.base_index.search(query[np.newaxis], 2 * k + 100)[1][0]
         return np.asarray(rows[rows >= 0])
