@@ -34,7 +34,10 @@ def source_of(name: str) -> str:
 
 def load_tokenizer(name: str) -> Tokenizer:
     if _t5_config(name) and (file := _on_disk(name, "tokenizer.json")):
-        tokenizer = Tokenizer.from_file(file)
+        try:
+            tokenizer = Tokenizer.from_file(file)
+        except Exception as error:  # For a damaged file, that library raises no narrower kind.
+            raise _not_whole(name) from error
     else:
         tokenizer = _load_language("AutoTokenizer", name).backend_tokenizer
     tokenizer.no_padding()
@@ -94,7 +97,10 @@ def _on_disk(name: str, file: str) -> str | None:
 
 def _t5_config(name: str) -> dict[str, Any] | None:
     file = _on_disk(name, "config.json")
-    config: dict[str, Any] = json.loads(Path(file).read_bytes()) if file else {}
+    try:
+        config: dict[str, Any] = json.loads(Path(file).read_bytes()) if file else {}
+    except ValueError as error:
+        raise _not_whole(name) from error
     return config if is_original_t5(config) else None
 
 

@@ -49,7 +49,7 @@ def fine_tuned_encoder(run: RunContext) -> Encoder:
 
 def _teacher_space(run: RunContext) -> TeacherSpace | None:
     recipe, images = run.recipe.encoder, run.images(run.job.train + run.job.pictures, "none")
-    if recipe.teacher and recipe.model.embedding_size and recipe.schedule.epochs:
+    if recipe.teacher and recipe.model.embedding_size:
         return teacher_space(run.trainer, recipe.teacher, images, recipe.model.embedding_size)
     return None
 

@@ -14,7 +14,7 @@ from rsic_batch.errors import InputError
 from rsic_batch.inference.engine import CaptionEngine
 from rsic_batch.inference.folder import open_model
 from rsic_batch.inference.networks import load_vocabulary
-from rsic_batch.inference.pretrained import load_language_model
+from rsic_batch.inference.pretrained import load_language_model, load_tokenizer
 from rsic_batch.models.backends.t5 import T5
 from rsic_batch.models.decoder.prefix_cache import PrefixCache
 from rsic_batch.models.decoder.vocabulary import MARKS, START
@@ -50,11 +50,12 @@ def test_another_kind_of_t5_is_left_to_transformers(tiny_language_models, tmp_pa
     assert not isinstance(load_language_model(str(folder), PIECES, True), T5)
 
 
-def test_weights_that_are_cut_short_are_named(tiny_language_models, tmp_path):
+@pytest.mark.parametrize("name", ["model.safetensors", "config.json", "tokenizer.json"])
+def test_a_file_that_is_cut_short_is_named(name, tiny_language_models, tmp_path):
     folder = shutil.copytree(tiny_language_models["t5"], tmp_path / "t5")
-    weights = folder / "model.safetensors"
-    weights.write_bytes(weights.read_bytes()[:-100])
+    (folder / name).write_bytes((folder / name).read_bytes()[:-100])
     with pytest.raises(InputError, match="is not whole"):
+        load_tokenizer(str(folder))
         load_language_model(str(folder), PIECES, True)
 
 
